@@ -1,0 +1,90 @@
+"""Choose the backend from where the caller's arrays are."""
+
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from importlib.util import find_spec
+from typing import Any
+
+import array_api_compat
+import numpy as np
+
+from gpueval.backends.interop import numpy_to_jax, numpy_to_torch
+from gpueval.backends.numpy.backend import NumpyBackend
+from gpueval.backends.portable.backend import Backend
+
+HOST = NumpyBackend()
+
+# For each type of argument seen, how to find the backend of one of its values; None for plain host data.
+FINDERS: dict[type, Callable[[Any], Backend] | None] = {np.ndarray: None, type(None): None}
+
+
+def locate(*arguments: Any) -> Backend:
+    """The backend for a call. A device outranks the host; otherwise the first array's library decides."""
+    chosen: Backend = HOST
+    for argument in arguments:
+        kind = type(argument)
+        finder = FINDERS[kind] if kind in FINDERS else FINDERS.setdefault(kind, _finder_for(argument))
+        if finder is None or (found := finder(argument)) is chosen:
+            continue
+        if chosen is HOST or (chosen.place == HOST.place and found.place != HOST.place):
+            chosen = found
+        elif found.place not in (HOST.place, chosen.place):
+            raise ValueError(f"The arrays are on two different devices, {chosen.place} and {found.place}.")
+    return chosen
+
+
+def _finder_for(argument: Any) -> Callable[[Any], Backend] | None:
+    if hasattr(argument, "__dask_graph__") and not hasattr(argument, "xindexes"):
+        raise ValueError(
+            "A Dask collection would have to be gathered onto this machine. "
+            "Use gpueval.integrations.dask.evaluate, or call .compute() on it first."
+        )
+    if array_api_compat.is_torch_array(argument):
+        return lambda tensor: _for_torch(tensor.device)
+    if array_api_compat.is_cupy_array(argument):
+        return lambda array: _cuda("cupy", array.device.id)
+    if "jax" in sys.modules and isinstance(argument, sys.modules["jax"].core.Tracer):
+        raise ValueError("gpueval needs concrete values: call it outside jax.jit, jax.grad and jax.vmap.")
+    if array_api_compat.is_jax_array(argument):
+        return _for_jax
+    if hasattr(argument, "__array_namespace__") and not isinstance(argument, (np.ndarray, np.generic)):
+        return lambda array: portable(array_api_compat.array_namespace(array), array.device)
+    return None
+
+
+@cache
+def portable(xp: Any, device: Any) -> Backend:
+    if not {"float64", "int64"} <= xp.__array_namespace_info__().dtypes(device=device).keys():
+        return HOST
+    return Backend(xp, device)
+
+
+@cache
+def _for_torch(device: Any) -> Backend:
+    if device.type in ("cpu", "mps"):  # MPS has no float64
+        return NumpyBackend(partial(numpy_to_torch, device=device))
+    if device.type == "cuda" and sys.modules["torch"].version.cuda and find_spec("cupy"):
+        return _cuda("torch", device.index)
+    from array_api_compat import torch as xp
+
+    return portable(xp, device)
+
+
+def _for_jax(array: Any) -> Backend:
+    device, *others = array.devices()
+    if not others and device.platform == "gpu" and "cuda" in str(device) and find_spec("cupy"):
+        return _cuda("jax", device.local_hardware_id)
+    return _jax_on_host(None if others else device)  # JAX lacks 64-bit types by default and flushes subnormals
+
+
+@cache
+def _jax_on_host(device: Any) -> Backend:
+    return NumpyBackend(partial(numpy_to_jax, device=device))
+
+
+@cache
+def _cuda(library: str, device: int) -> Backend:
+    from gpueval.backends.cuda import cuda_backend
+
+    return cuda_backend(library, device)

@@ -1,0 +1,76 @@
+"""Counts and logs that are updated in place."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.numpy.threads import each, get_num_threads
+from gpueval.backends.portable.accumulators import Counter, Log
+from gpueval.backends.rows import Commit, Program, Rows
+
+_MOST_CELLS_PER_THREAD = 1 << 21
+
+
+def _scatter(mass: np.ndarray, pairs: Sequence[tuple[np.ndarray, Any]]) -> None:
+    for cell, weight in pairs:
+        if cell.ndim > 1:
+            cell, weight = cell.ravel(), None if weight is None else np.broadcast_to(weight, cell.shape).ravel()
+        if weight is None:
+            np.add.at(mass, cell, 1.0)
+        elif mass.size <= cell.size:  # a subtotal per block keeps rounding from building up
+            mass += np.bincount(cell, weight, mass.size)
+        else:
+            np.add.at(mass, cell, weight)
+
+
+class NumpyCounter(Counter):
+    def clear(self) -> None:
+        self.mass = np.zeros(self.size)
+
+    def stage(self, program: Program, rows: Rows) -> Commit:
+        backend, indices = self.backend, self.backend.block_indices(rows)
+        if len(indices) <= 1:
+            pairs = [pair for block in backend.blocks(rows, indices) for pair in program(backend.ops, block)]
+            return lambda: _scatter(self.mass, pairs)
+
+        def count(share: Sequence[Any]) -> np.ndarray:
+            mass = np.zeros(self.size)
+            for block in backend.blocks(rows, share):
+                _scatter(mass, program(backend.ops, block))
+            return mass
+
+        # Fixed shares, so that weighted sums repeat to the last bit.
+        shares = min(get_num_threads(), len(indices) // 2) if self.size <= _MOST_CELLS_PER_THREAD else 1
+        masses = each(count, [indices[start::shares] for start in range(shares)], least=2)
+
+        def commit() -> None:
+            for mass in masses:
+                self.mass += mass
+
+        return commit
+
+    def read(self) -> np.ndarray:
+        return self.mass
+
+
+class NumpyLog(Log):
+    def clear(self) -> None:
+        self.size = 0
+        self.buffers: tuple[np.ndarray, ...] = ()
+
+    def stage(self, program: Program, rows: Rows) -> Commit:
+        part = self.backend.map(program, rows)
+        size = self._size_with(len(part[0]) if part else 0)
+        if part and (not self.buffers or size > len(self.buffers[0])):
+            room = self.capacity or 4 * size  # pages that are never written cost nothing
+            grown = tuple(np.empty((room, *values.shape[1:]), values.dtype) for values in part)
+            for new, old in zip(grown, self.read(), strict=False):
+                new[: self.size] = old
+            self.buffers = grown
+        for buffer, values in zip(self.buffers, part, strict=False):
+            buffer[self.size : size] = values  # past the end of the log until the commit
+        return lambda: setattr(self, "size", size)
+
+    def read(self) -> tuple[np.ndarray, ...]:
+        return tuple(buffer[: self.size] for buffer in self.buffers) if self.size else ()

@@ -1,0 +1,157 @@
+"""The backend for every array in host memory."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.interop import to_numpy
+from gpueval.backends.numpy import sorting, threads
+from gpueval.backends.numpy.accumulators import NumpyCounter, NumpyLog
+from gpueval.backends.numpy.ops import NumpyOps, greatest, least
+from gpueval.backends.numpy.packed import rank_packed
+from gpueval.backends.ordered import Ordered
+from gpueval.backends.portable.backend import Backend
+from gpueval.backends.rows import Array, Program, Rows
+
+_KINDS = {"b": "b", "i": "i", "u": "i", "f": "f"}
+_PARTS_PER_WAVE = 16
+_FEW_DISTINCT = 64
+
+
+class NumpyBackend(Backend):
+    name = "numpy"
+    block_rows = 1 << 16
+    block_values = 1 << 18
+    each = staticmethod(threads.each)
+
+    def __init__(self, to_caller: Callable[[np.ndarray], Array] = np.asarray) -> None:
+        super().__init__(np, "cpu", NumpyOps())
+        self.place, self.to_caller = "host", to_caller
+
+    def asarray(self, x: Any) -> np.ndarray:
+        x = x if type(x) is np.ndarray else to_numpy(x)
+        return x if x.dtype.isnative else x.astype(x.dtype.newbyteorder())
+
+    def hand_back(self, x: np.ndarray) -> Array:
+        return self.to_caller(x)
+
+    def to_host(self, x: Any) -> np.ndarray:
+        return np.asarray(x)
+
+    def kind(self, x: np.ndarray) -> str:
+        return _KINDS.get(x.dtype.kind) or ("f" if "float" in x.dtype.name else "?")
+
+    def widen_half(self, x: np.ndarray) -> np.ndarray:
+        if x.itemsize >= 4 or x.dtype.kind in "biu":
+            return x
+        if x.dtype.kind == "V" and x.itemsize == 2:  # bfloat16 is the top half of a float32
+            bits = x.view(np.uint16).astype(np.uint32)
+            bits <<= 16
+            return bits.view(np.float32)
+        return x.astype(np.float32)
+
+    def collect(self, function: Callable[[Any], Any], items: Sequence[Any], most: int) -> tuple[Array, ...]:
+        if len(items) <= 2:
+            return super().collect(function, items, most)
+        # Written into one allocation a wave at a time, so that the parts stay in the cache and reuse their memory.
+        joined: tuple[np.ndarray, ...] = ()
+        filled, wave_size = 0, _PARTS_PER_WAVE * threads.get_num_threads()
+
+        def store(job: tuple[int, tuple[np.ndarray, ...]]) -> None:
+            for out, values in zip(joined, job[1], strict=True):
+                out[job[0] : job[0] + len(values)] = values
+
+        for start in range(0, len(items), wave_size):
+            jobs = []
+            for part in filter(None, self.each(function, items[start : start + wave_size])):
+                joined = joined or tuple(np.empty((most, *values.shape[1:]), values.dtype) for values in part)
+                jobs.append((filled, part))
+                filled += len(part[0])
+            self.each(store, jobs)
+        return tuple(out[:filled].copy() if 2 * filled < most else out[:filled] for out in joined)
+
+    def counter(self, size: int) -> NumpyCounter:
+        return NumpyCounter(self, size)
+
+    def log(self, capacity: int | None = None) -> NumpyLog:
+        return NumpyLog(self, capacity)
+
+    def map(self, program: Program, rows: Rows) -> tuple[Array, ...]:
+        indices = self.block_indices(rows)
+        if len(indices) == 1:
+            return self.each(self._run(program, rows), indices)[0]
+        return super().map(program, rows)
+
+    def rank(self, rows: Rows, *, whole: bool = False) -> Ordered:
+        plain = rows.weight is None and rows.mask is None and rows.ignore is None and rows.y_true.ndim == 1
+        return (plain and len(rows.y_true) and rank_packed(self, rows)) or super().rank(rows, whole=whole)
+
+    def extent(self, x: np.ndarray) -> tuple[Any, Any]:
+        def of_span(span: slice) -> tuple[Any, Any]:
+            block = self.widen_half(x[span])
+            return least(block, None), greatest(block, None)
+
+        if len(x) <= self.block_rows:
+            low, high = of_span(slice(None))
+        else:
+            lows, highs = zip(*self.each(of_span, self.spans(len(x))), strict=True)
+            low, high = np.min(lows), np.max(highs)
+        return low.item() + 0, high.item() + 0  # adding zero turns a bool into an int
+
+    def argsort(self, keys: np.ndarray) -> np.ndarray:
+        if sorting.worth_packing(keys):
+            return sorting.argsort(keys, self.spans(len(keys)), self.extent(keys))
+        return keys.argsort(kind="stable")
+
+    def take(self, x: np.ndarray, index: np.ndarray) -> np.ndarray:
+        if len(index) <= self.block_rows or not x.flags.c_contiguous:
+            return x.take(index, axis=0) if x.flags.c_contiguous else x[index]
+        out = np.empty((len(index), *x.shape[1:]), x.dtype)
+        self.each(lambda span: x.take(index[span], axis=0, out=out[span], mode="wrap"), self.spans(len(index)))
+        return out
+
+    def factorize(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x, n = self.widen_half(x), len(x)
+        if n and x.dtype.kind in "biu":
+            low, high = self.extent(x)
+            if high - low <= 4 * n and high < 2**63:
+                shifted = x.astype(np.int64, copy=False) - low if low else x.astype(np.int64, copy=False)
+                seen = np.zeros(high - low + 1, bool)
+                self.each(lambda span: seen.__setitem__(shifted[span], True), self.spans(n))
+                values = (seen.nonzero()[0] + low).astype(x.dtype)
+                return shifted if len(values) == len(seen) else self.take(seen.cumsum() - 1, shifted), values
+        if n > self.block_rows and len(values := np.unique(x[:: n // 4096])) <= _FEW_DISTINCT:
+
+            def search(span: slice) -> tuple[np.ndarray, ...]:
+                codes = values.searchsorted(x[span])
+                return (codes,) if (values.take(codes, mode="clip") == x[span]).all() else ()
+
+            found = self.collect(search, self.spans(n), n)
+            if found and len(found[0]) == n:  # otherwise the sample missed a rare value
+                return found[0], values
+        order = self.argsort(x) if x.dtype.kind in "biuf" else x.argsort()
+        ordered, starts = self.take(x, order), np.ones(n, bool)
+        starts[1:] = ordered[1:] != ordered[:-1]
+        codes, ranks = np.empty(n, np.int64), starts.cumsum() - 1
+        self.each(lambda span: codes.__setitem__(order[span], ranks[span]), self.spans(n))
+        return codes, ordered.compress(starts)
+
+    def cumulative(self, x: np.ndarray) -> np.ndarray:
+        if x.dtype.kind != "f" or len(x) <= self.block_rows:
+            return x.cumsum()
+        out, spans = np.empty(len(x)), self.spans(len(x))
+        offsets = np.cumsum(self.each(lambda span: np.cumsum(x[span], out=out[span])[-1], spans))
+        self.each(lambda job: np.add(out[job[0]], job[1], out=out[job[0]]), list(zip(spans[1:], offsets, strict=False)))
+        return out
+
+    def bincount(self, index: np.ndarray, size: int, weight: Array = None) -> np.ndarray:
+        if weight is not None and size <= self.block_rows < len(index):
+            return sum((np.bincount(index[s], weight[s], size) for s in self.spans(len(index))), np.zeros(size))
+        return np.bincount(index, weight, size).astype(np.int64 if weight is None else np.float64, copy=False)
+
+    def binmax(self, index: np.ndarray, size: int, values: np.ndarray) -> np.ndarray:
+        out = np.full(size, -np.inf)
+        with np.errstate(invalid="ignore"):
+            np.maximum.at(out, index, values)
+        return out

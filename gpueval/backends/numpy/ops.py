@@ -1,0 +1,76 @@
+"""Row-program operations, by NumPy's quickest route."""
+
+import math
+
+import numpy as np
+
+from gpueval.backends.portable.ops import Ops
+from gpueval.checks import FINITE, NOT_NAN, BadValue, Check
+
+_UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
+_FEW_COLUMNS = 32  # NumPy pays per row along a short last axis, so such blocks are stored column by column
+_MANY_ROWS = 1024
+
+least = np.minimum.reduce
+greatest = np.maximum.reduce
+
+
+class NumpyOps(Ops):
+    sum = staticmethod(lambda x, axis=None, **options: np.add.reduce(x, axis, **options))
+    max = staticmethod(lambda x, axis=None, **options: greatest(x, axis, **options))
+    all = staticmethod(lambda x, axis=None, **options: np.logical_and.reduce(x, axis, **options))
+    astype = staticmethod(lambda x, dtype, copy=True: x.astype(dtype, copy=copy))
+
+    def __init__(self) -> None:
+        super().__init__(np, "cpu")
+
+    def require(self, argument: str, check: Check, x: np.ndarray) -> None:
+        kind, (_, low, high, whole) = x.dtype.kind, check
+        if kind == "f":
+            if check is FINITE:
+                passed = self.all(np.isfinite(x))
+            else:
+                passed = float(least(x, None)) >= low and (high == math.inf or float(greatest(x, None)) <= high)
+                passed = passed and not (whole and (np.floor(x) != x).any())
+        elif (low < -(2**63) and high > 2**64) or (kind == "b" and low <= 0 and high >= 1):
+            passed = True
+        elif low == 0 and high < 1 << (8 * x.itemsize - 1):  # a negative integer reads as a huge unsigned one
+            passed = int(greatest(x.view(_UNSIGNED[x.itemsize]), None)) <= high
+        else:
+            passed = int(least(x, None)) >= low and int(greatest(x, None)) <= high
+        if not passed:
+            if kind != "f":
+                raise BadValue(argument, check, x.min() if int(x.min()) < low else x.max())
+            super().require(argument, check, x)
+
+    def codes(self, argument: str, check: Check, x: np.ndarray) -> np.ndarray:
+        self.require(argument, check, x)
+        return x.astype(np.int64, copy=False)
+
+    def wide(self, x: np.ndarray) -> np.ndarray:
+        by_column = x.ndim == 2 and x.shape[1] <= _FEW_COLUMNS
+        return x.astype(np.float64, order="F" if by_column else "K", copy=False)
+
+    def comparable(self, x: np.ndarray) -> np.ndarray:
+        return x if x.dtype.kind == "f" or x.dtype == np.uint64 else x.astype(np.int64, copy=False)
+
+    def best(self, argument: str, scores: np.ndarray) -> np.ndarray:
+        n, k = scores.shape
+        if n >= _MANY_ROWS and k < 256 and (k <= _FEW_COLUMNS or scores.strides[0] < scores.strides[1]):
+            by_class = scores.T if scores.strides[0] == scores.itemsize else np.ascontiguousarray(scores.T)
+            top = greatest(by_class, 0)
+            self.require(argument, NOT_NAN, top)
+            countdown = (by_class == top).view(np.uint8) * np.arange(k, 0, -1, dtype=np.uint8)[:, None]
+            return (k - greatest(countdown, 0)).astype(np.int64)
+        column = scores.argmax(1)
+        self.require(argument, NOT_NAN, scores if k <= _FEW_COLUMNS else self.pick(scores, column))  # argmax finds NaN
+        return column
+
+    def pick(self, x: np.ndarray, column: np.ndarray) -> np.ndarray:
+        n, k = x.shape
+        if x.flags.c_contiguous:
+            return x.take(np.arange(0, n * k, k) + column)
+        return x.T.take(column * n + np.arange(n)) if x.flags.f_contiguous else x[np.arange(n), column]
+
+    def lookup(self, table: np.ndarray, index: np.ndarray) -> np.ndarray:
+        return table.take(index)

@@ -1,0 +1,76 @@
+"""Sorting on threads. NumPy's SIMD `sort` is ten times quicker than its `argsort`, so rows ride under their keys."""
+
+import numpy as np
+
+from gpueval.backends.numpy.threads import each, get_num_threads
+
+_LEAST_TO_SHARE = 1 << 18
+_LEAST_TO_PACK = 1 << 11
+_SIGN = np.uint64(1 << 63)
+
+
+def sort_in_place(keys: np.ndarray) -> None:
+    def halve(piece: np.ndarray) -> list[np.ndarray]:
+        middle = len(piece) // 2
+        piece.partition(middle)
+        return [piece[:middle], piece[middle:]]
+
+    if len(keys) < _LEAST_TO_SHARE:
+        keys.sort()
+        return
+    pieces = [keys]
+    while len(pieces) < get_num_threads():
+        pieces = [half for halves in each(halve, pieces, least=2) for half in halves]
+    each(np.ndarray.sort, pieces, least=2)
+
+
+def _unsigned(x: np.ndarray) -> np.ndarray:
+    """New uint64 values in the order of `x`."""
+    if x.dtype.kind == "f":
+        bits = (x + x.dtype.type(0)).view(f"i{x.itemsize}")  # adding zero turns -0.0 into 0.0
+        bits ^= (bits >> (8 * x.itemsize - 1)) & np.iinfo(bits.dtype).max
+        x = bits
+    return x.copy() if x.dtype == np.uint64 else x.astype(np.int64, copy=False).view(np.uint64) ^ _SIGN
+
+
+def argsort(x: np.ndarray, spans: list[slice], extent: tuple[float, float]) -> np.ndarray:
+    n = len(x)
+    low, high = _unsigned(np.array(extent, x.dtype))
+    row_bits = (n - 1).bit_length()
+    dropped = max(int(high - low).bit_length() + row_bits - 64, 0)
+    packed = np.empty(n, np.uint64)
+
+    def pack(span: slice) -> None:
+        key = _unsigned(x[span])
+        key -= low
+        if dropped:
+            key >>= dropped
+        key <<= row_bits
+        np.bitwise_or(key, np.arange(span.start, span.stop, dtype=np.uint64), out=packed[span])
+
+    def find_doubts(span: slice) -> np.ndarray:
+        """Places whose successor has the same shortened key."""
+        window = packed[span.start : span.stop + 1]
+        return np.flatnonzero((window[1:] ^ window[:-1]) < (1 << row_bits)) + span.start
+
+    def unpack(span: slice) -> None:
+        packed[span] &= (1 << row_bits) - 1
+
+    each(pack, spans)
+    sort_in_place(packed)
+    doubts = np.concatenate(each(find_doubts, spans)) if dropped else np.empty(0, np.int64)
+    each(unpack, spans)
+    order = packed.view(np.int64)
+    if len(doubts):
+        in_doubt = np.zeros(n, bool)
+        in_doubt[doubts] = in_doubt[doubts + 1] = True
+        places = np.flatnonzero(in_doubt)
+        rows = order[places]
+        values = x[rows]
+        if (values[1:] < values[:-1]).any():
+            order[places] = rows[np.argsort(values, kind="stable")]
+    return order
+
+
+def worth_packing(x: np.ndarray) -> bool:
+    return len(x) >= _LEAST_TO_PACK and x.itemsize <= 8

@@ -1,0 +1,147 @@
+"""State that batches are added to: counts, totals and a log of rows.
+
+`stage(program, rows)` does the work and returns the commit. A bad value raises `BadValue`: from `stage`, or from
+`read` on a backend that `defers`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpueval.backends.rows import Array, Commit, Program, Rows
+from gpueval.backends.totals import empty_totals, merge_totals
+
+if TYPE_CHECKING:
+    from gpueval.backends.portable.backend import Backend
+
+_MOST_UNMERGED = 256  # totals are merged in bulk, which is cheaper than one batch at a time
+
+
+class Counter:
+    """Mass per cell, in float64: exact for counts up to 2**53.
+
+    The program returns a list of (cell, weight) pairs: int64 cells known to be in range, and a float64 weight
+    that broadcasts against them, or None for 1.
+    """
+
+    def __init__(self, backend: Backend, size: int) -> None:
+        self.backend, self.size = backend, size
+        self.clear()
+
+    def clear(self) -> None:
+        self.mass = self.backend.xp.zeros(self.size, dtype=self.backend.xp.float64, device=self.backend.device)
+
+    def stage(self, program: Program, rows: Rows) -> Commit:
+        xp, mass = self.backend.xp, self.mass
+        for block in self.backend.blocks(rows):
+            for cell, weight in program(self.backend.ops, block):
+                if weight is not None:
+                    weight = xp.reshape(xp.broadcast_to(weight, cell.shape), (-1,))
+                mass = mass + xp.astype(self.backend.bincount(xp.reshape(cell, (-1,)), self.size, weight), xp.float64)
+        return lambda: setattr(self, "mass", mass)
+
+    def read(self) -> np.ndarray:
+        """The masses on the host. The array may be the state itself."""
+        return self.backend.to_host(self.mass)
+
+
+class Totals:
+    """Sums, maxima and spreads of terms, laid out as `gpueval.backends.totals` says.
+
+    The program returns (terms, weight): float64 values, one per kind, each of shape (rows, *shape), where `shape`
+    is () or (columns,); and a float64 weight that broadcasts against them, or None. A weight per column may be 0.
+    """
+
+    def __init__(self, backend: Backend, kinds: tuple[str, ...], shape: tuple[int, ...]) -> None:
+        self.backend, self.kinds, self.shape = backend, kinds, shape
+        self.parts: list[np.ndarray] = []
+
+    def clear(self) -> None:
+        self.parts = []
+
+    def stage(self, program: Program, rows: Rows) -> Commit:
+        def reduce(xp: Any, block: Rows) -> np.ndarray:
+            return self._reduce(xp, block.y_true.shape[0], *program(xp, block))
+
+        parts = self.parts
+        for wave in self.backend.waves(reduce, rows):
+            parts = parts + wave
+            if len(parts) > _MOST_UNMERGED:
+                parts = [merge_totals(self.kinds, parts)]
+        return lambda: setattr(self, "parts", parts)
+
+    def read(self) -> np.ndarray:
+        return merge_totals(self.kinds, self.parts) if self.parts else empty_totals(self.kinds, self.shape)
+
+    def _reduce(self, xp: Any, n: int, terms: list[Array], weight: Array) -> np.ndarray:
+        def total(x: Array) -> Array:
+            return xp.sum(x if weight is None else x * weight, axis=0)
+
+        present = weight > 0 if weight is not None and weight.ndim == 2 and weight.shape[1] > 1 else None
+        mass = n if weight is None else xp.sum(weight, axis=0)
+        slots = [mass, n if present is None else xp.sum(xp.wide(present), axis=0)]
+        for kind, term in zip(self.kinds, terms, strict=True):
+            if kind == "sum":
+                slots.append(total(term if present is None else xp.where(present, term, 0.0)))
+                continue
+            largest = None
+            if kind == "max" or present is not None:
+                largest = xp.max(term if present is None else xp.where(present, term, -xp.inf), axis=0)
+            if kind == "max":
+                slots.append(largest)
+                continue
+            pivot = term[0, ...] if largest is None else xp.where(mass > 0, largest, 0.0)
+            shifted = term - pivot
+            mean = total(shifted) / (mass if present is None else xp.where(mass > 0, mass, 1.0))
+            shifted -= mean
+            shifted *= shifted
+            slots += [pivot, mean, total(shifted)]
+        table = np.empty((len(slots), *self.shape))
+        for slot, value in enumerate(slots):
+            table[slot] = value if value is n else self.backend.to_host(value)
+        return table
+
+
+class Log:
+    """A copy of each present row's values, in no promised order.
+
+    The program returns a tuple of arrays of shape (rows,) or (rows, columns), alike in every batch. More rows than
+    a `capacity` are refused with `over_capacity`.
+    """
+
+    def __init__(self, backend: Backend, capacity: int | None) -> None:
+        self.backend, self.capacity = backend, capacity
+        self.clear()
+
+    def clear(self) -> None:
+        self.size = 0
+        self.parts: list[tuple[Array, ...]] = []
+
+    def stage(self, program: Program, rows: Rows) -> Commit:
+        xp = self.backend.xp
+        part = tuple(xp.asarray(values, copy=True) for values in self.backend.map(program, rows))
+        size = self._size_with(part[0].shape[0] if part else 0)
+
+        def commit() -> None:
+            if size > self.size:
+                self.parts.append(part)
+                self.size = size
+
+        return commit
+
+    def _size_with(self, added: int) -> int:
+        if self.capacity is not None and self.size + added > self.capacity:
+            raise over_capacity(self.capacity)
+        return self.size + added
+
+    def read(self) -> tuple[Array, ...]:
+        """The logged arrays, on the backend; () if there are no rows. They may be views of the state."""
+        if len(self.parts) > 1:
+            self.parts = [tuple(self.backend.xp.concat(column) for column in zip(*self.parts, strict=True))]
+        return self.parts[0] if self.parts else ()
+
+
+def over_capacity(capacity: int) -> ValueError:
+    return ValueError(f"More rows were added than capacity={capacity} allows. Raise it, or leave it unset.")

@@ -1,0 +1,209 @@
+"""Every primitive that touches n-sized data, for any Array API library."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from gpueval.backends.interop import to_numpy
+from gpueval.backends.ordered import Ordered, Segments
+from gpueval.backends.portable import ranking
+from gpueval.backends.portable.accumulators import Counter, Log, Totals
+from gpueval.backends.portable.blocks import Index, block_indices, load_block
+from gpueval.backends.portable.ops import Ops
+from gpueval.backends.rows import Array, Program, Rows
+
+_BLOCKS_PER_WAVE = 256
+
+
+class Backend:
+    """One array library on one device. Use its arrays inside `with backend:`, which selects the caller's stream."""
+
+    name = "portable"
+    defers = False  # must `stage` leave bad values for `read` to report, rather than wait for the device?
+    block_rows = 1 << 22
+    block_values = 1 << 24
+
+    def __init__(self, xp: Any, device: Any, ops: Ops | None = None) -> None:
+        self.xp, self.device, self.ops = xp, device, ops or Ops(xp, device)
+        self.place: Hashable = (xp.__name__, str(device))  # backends with one place can share state
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        return None
+
+    # Arrays in and out
+
+    def asarray(self, x: Any) -> Array:
+        """A caller's array, or a NumPy one, as an array of `xp` on this device."""
+        if type(x).__module__.partition(".")[0] in self.xp.__name__.split(".") and x.device == self.device:
+            x = x.detach() if hasattr(x, "detach") else x
+        else:
+            host = to_numpy(x)
+            if host.dtype.kind in "fV" and host.itemsize < 4:
+                host = host.astype(np.float32)
+            x = self.xp.asarray(np.array(host, order="C"), device=self.device)
+        # torch has almost no operators on the wide unsigned types
+        return self.xp.astype(x, self.xp.int64) if str(x.dtype).endswith(("uint16", "uint32", "uint64")) else x
+
+    def hand_back(self, x: Array) -> Array:
+        """A result, held on the host or on this backend, in the caller's library and on the caller's device."""
+        return self.asarray(x)
+
+    def to_host(self, x: Array) -> np.ndarray:
+        return to_numpy(x)
+
+    def kind(self, x: Array) -> str:
+        """The dtype's kind: "b" for bool, "i" for integers, "f" for real floats, otherwise "?"."""
+        kinds = {"b": "bool", "i": "integral", "f": "real floating"}
+        return next((letter for letter, kind in kinds.items() if self.xp.isdtype(x.dtype, kind)), "?")
+
+    def widen_half(self, x: Array) -> Array:
+        narrow = self.kind(x) == "f" and self.xp.finfo(x.dtype).bits < 32
+        return self.xp.astype(x, self.xp.float32) if narrow else x
+
+    # Work in pieces
+
+    def spans(self, n: int) -> list[slice]:
+        return [slice(start, min(start + self.block_rows, n)) for start in range(0, n, self.block_rows)]
+
+    def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """`function` of each item, perhaps in parallel, with floating-point warnings off."""
+        with np.errstate(all="ignore"):
+            return [function(item) for item in items]
+
+    def collect(self, function: Callable[[Any], Any], items: Sequence[Any], most: int) -> tuple[Array, ...]:
+        """Join the tuples of arrays that `function` gives for the items: at most `most` rows. Skips empty tuples."""
+        parts = [part for part in self.each(function, items) if part]
+        return parts[0] if len(parts) == 1 else tuple(self.xp.concat(column) for column in zip(*parts, strict=True))
+
+    def block_indices(self, rows: Rows) -> Sequence[Index | None]:
+        most = max(min(self.block_rows, self.block_values // rows.width), 1)
+        if rows.axes == 1 and 0 < rows.y_true.shape[0] <= most:
+            return (None,)
+        return block_indices(rows.shape, most)
+
+    def blocks(self, rows: Rows, indices: Sequence[Index | None] | None = None) -> Iterator[Rows]:
+        for index in self.block_indices(rows) if indices is None else indices:
+            block = load_block(self.ops, self, rows, index)
+            if block.y_true.shape[0]:
+                yield block
+
+    def _run(self, program: Program, rows: Rows) -> Callable[[Index | None], Any]:
+        def run(index: Index | None) -> Any:
+            block = load_block(self.ops, self, rows, index)
+            return program(self.ops, block) if block.y_true.shape[0] else ()
+
+        return run
+
+    def waves(self, program: Program, rows: Rows) -> Iterator[list[Any]]:
+        """The program's result for each block that has rows, a bounded number at a time."""
+        run, indices = self._run(program, rows), self.block_indices(rows)
+        for start in range(0, len(indices), _BLOCKS_PER_WAVE):
+            yield [result for result in self.each(run, indices[start : start + _BLOCKS_PER_WAVE]) if len(result)]
+
+    # Passes that run a row program
+
+    def counter(self, size: int) -> Counter:
+        return Counter(self, size)
+
+    def totals(self, kinds: tuple[str, ...], shape: tuple[int, ...] = ()) -> Totals:
+        return Totals(self, kinds, shape)
+
+    def log(self, capacity: int | None = None) -> Log:
+        return Log(self, capacity)
+
+    def map(self, program: Program, rows: Rows) -> tuple[Array, ...]:
+        """The program's tuple of arrays for the present rows, in order; () if there are none. May alias the input."""
+        return self.collect(self._run(program, rows), self.block_indices(rows), int(np.prod(rows.shape)))
+
+    def rank(self, rows: Rows, *, whole: bool = False) -> Ordered:
+        """Order the scores `y_pred`, with 0/1 labels `y_true`. `whole` says that the weights are counts."""
+        return ranking.rank(self, rows, whole=whole or rows.weight is None)
+
+    def rank_groups(self, rows: Rows, n_groups: int) -> Segments:
+        """As `rank`, within each of the groups 0..n_groups-1."""
+        return ranking.rank_groups(self, rows, n_groups)
+
+    # Passes over plain vectors
+
+    def extent(self, x: Array) -> tuple[Any, Any]:
+        """The least and greatest of a non-empty array, as Python numbers; NaN if it holds one."""
+        x = self.ops.comparable(self.widen_half(x))
+        least, greatest = self.to_host(self.xp.stack([self.xp.min(x), self.xp.max(x)])).tolist()
+        return least, greatest
+
+    def argsort(self, keys: Array) -> Array:
+        """The stable ascending order of integers, or of floats with no NaN."""
+        return self.xp.argsort(keys, stable=True)
+
+    def take(self, x: Array, index: Array) -> Array:
+        """Rows of `x`, for an index known to be in range."""
+        return self.xp.take(x, index, axis=0)
+
+    def factorize(self, x: Array) -> tuple[Array, Array]:
+        """Integer codes, and the ascending distinct values that they index. `x` is a vector with no NaN."""
+        values, codes = self.xp.unique_inverse(self.ops.comparable(self.widen_half(x)))
+        order = self.xp.argsort(values)  # the standard does not promise sorted values
+        return self.take(self.xp.argsort(order), codes), self.take(values, order)
+
+    def cumulative(self, x: Array) -> Array:
+        """Running sums of an int64 or float64 vector, with rounding that does not build up."""
+        if self.kind(x) != "f":
+            return self._running(x)[1:]
+        rounded, lost = self._compensated(x)
+        return (rounded + lost)[1:]
+
+    def range_sums(self, x: Array, start: Array, *stops: Array, whole: bool = False) -> list[Array]:
+        """For each `stop`, the sums of `x[start:stop]`: accurate even where far greater values come before."""
+        if whole:
+            parts = [self.xp.astype(self._running(self.xp.astype(x, self.xp.int64)), self.xp.float64)]
+        else:
+            parts = list(self._compensated(x))
+        bases = [self.take(part, start) for part in parts]
+        sums = ([self.take(part, stop) - base for part, base in zip(parts, bases, strict=True)] for stop in stops)
+        return [sum(pieces[1:], pieces[0]) for pieces in sums]
+
+    def _running(self, x: Array) -> Array:
+        return self.xp.cumulative_sum(x, include_initial=True)
+
+    def _compensated(self, x: Array) -> tuple[Array, Array]:
+        """Running sums from 0, and the running sums of what their rounding lost."""
+        rounded = self._running(x)
+        before, after = rounded[:-1], rounded[1:]
+        exact = before + x
+        took = exact - before
+        return rounded, self._running((exact - after) + ((before - (exact - took)) + (x - took)))
+
+    def bincount(self, index: Array, size: int, weight: Array = None) -> Array:
+        """How often each of 0..size-1 occurs (int64), or the sum of its float64 weights."""
+        xp = self.xp
+        order = self.argsort(index)
+        edges = self._edges(self.take(index, order), size)
+        if weight is None:
+            return xp.astype(edges[1:] - edges[:-1], xp.int64)
+        # A tree of sums within each bin, so that a huge or non-finite weight cannot touch another bin.
+        index, weight, reach = self.take(index, order), self.take(weight, order), 1
+        longest = int(xp.max(edges[1:] - edges[:-1])) if size else 0
+        while reach < longest:
+            added = xp.where(index[reach:] == index[:-reach], weight[:-reach], 0.0)
+            weight, reach = xp.concat([weight[:reach], weight[reach:] + added]), reach * 2
+        return self._last_in_bins(weight, edges, 0.0)
+
+    def binmax(self, index: Array, size: int, values: Array) -> Array:
+        """The greatest float64 value at each of 0..size-1; -inf where there is none."""
+        order = self.xp.argsort(values)
+        order = self.take(order, self.argsort(self.take(index, order)))
+        return self._last_in_bins(self.take(values, order), self._edges(self.take(index, order), size), -np.inf)
+
+    def _edges(self, sorted_index: Array, size: int) -> Array:
+        xp = self.xp
+        bins = xp.arange(size + 1, dtype=xp.int64, device=self.device)
+        return xp.searchsorted(xp.astype(sorted_index, xp.int64, copy=False), bins)
+
+    def _last_in_bins(self, values: Array, edges: Array, empty: float) -> Array:
+        xp = self.xp
+        padded = xp.concat([xp.full(1, empty, dtype=xp.float64, device=self.device), values])
+        return xp.where(edges[1:] > edges[:-1], self.take(padded, edges[1:]), empty)

@@ -1,0 +1,49 @@
+"""Cut a batch into blocks of present rows, so that no temporary is the size of the input."""
+
+import itertools
+import math
+from typing import Any
+
+from gpueval.backends.rows import ROW_ARRAYS, Rows
+from gpueval.checks import WEIGHT
+
+Index = tuple[Any, ...]
+
+
+def block_indices(shape: tuple[int, ...], most: int) -> list[Index]:
+    """Indices that cover `shape` in row order, each selecting at most `most` rows."""
+    if not math.prod(shape):
+        return []
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
+    length, step = shape[axis], most // math.prod(shape[axis + 1 :])
+    return [
+        (*leading, slice(start, min(start + step, length)), ...)
+        for leading in itertools.product(*map(range, shape[:axis]))
+        for start in range(0, length, step)
+    ]
+
+
+def load_block(xp: Any, backend: Any, rows: Rows, index: Index | None) -> Rows:
+    """The present rows at `index` (None for all), flattened to one axis, with their weights checked and widened."""
+    arrays = list(rows[:ROW_ARRAYS])
+    for field, array in enumerate(arrays):
+        if array is not None:
+            if index is not None:
+                array = array[index]
+            if rows.axes > 1:
+                array = xp.reshape(array, (-1, *rows[field].shape[rows.axes :]))
+            arrays[field] = backend.widen_half(array)
+    y_true, _, weight, keep, _, _ = arrays
+    if rows.ignore is not None:
+        wanted = xp.wide(y_true) != rows.ignore
+        keep = wanted if keep is None else keep & wanted
+    if weight is not None:
+        arrays[2] = weight = xp.wide(weight)
+        keep = weight != 0 if keep is None else keep & (weight != 0)
+    if keep is not None and not xp.all(keep):
+        kept = xp.nonzero(keep)[0]
+        arrays = [None if array is None else xp.take(array, kept, axis=0) for array in arrays]
+    y_true, y_pred, weight, _, group, cells = arrays
+    if weight is not None and weight.shape[0]:
+        xp.require("sample_weight", WEIGHT, weight)
+    return Rows(y_true, y_pred, weight, None, group, cells, None, 1, rows.table, rows.names)

@@ -1,0 +1,59 @@
+"""The namespace that row programs are written in."""
+
+from typing import Any
+
+from gpueval.backends.rows import Array
+from gpueval.checks import NOT_NAN, BadValue, Check
+
+
+class Ops:
+    """An Array API namespace, with the few operations that row programs need beyond it."""
+
+    def __init__(self, namespace: Any, device: Any) -> None:
+        self.namespace, self.device = namespace, device
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "namespace":
+            raise AttributeError(name)
+        found = getattr(self.namespace, name)
+        setattr(self, name, found)
+        return found
+
+    def require(self, argument: str, check: Check, x: Array) -> None:
+        """Refuse the batch unless every value of `x` passes `check`."""
+        x = self.wide(x)
+        good = (x >= float(check.low)) & (x <= float(check.high))
+        if check.whole:
+            good = good & (self.floor(x) == x)
+        if not self.all(good):
+            raise BadValue(argument, check, float(x[~good][0]))
+
+    def codes(self, argument: str, check: Check, x: Array) -> Array:
+        """`x` as int64, once it has passed `check`."""
+        self.require(argument, check, x)
+        return self.astype(x, self.int64, copy=False)
+
+    def wide(self, x: Array) -> Array:
+        """`x` as float64."""
+        return self.astype(x, self.float64, copy=False)
+
+    def comparable(self, x: Array) -> Array:
+        """`x` in the cheapest dtype that the namespace orders exactly. Only to be compared with itself."""
+        return x if self.isdtype(x.dtype, "real floating") else self.astype(x, self.int64, copy=False)
+
+    def best(self, argument: str, scores: Array) -> Array:
+        """Each row's highest-scoring column, the lowest among equals. NaN is refused."""
+        self.require(argument, NOT_NAN, scores)
+        return self.argmax(scores, axis=-1)
+
+    def pick(self, x: Array, column: Array) -> Array:
+        """One column of each row."""
+        return self.take_along_axis(x, column[:, None], axis=1)[:, 0]
+
+    def columns(self, x: Array) -> Array:
+        """The int64 column numbers of `x`, to broadcast against it."""
+        return self.arange(x.shape[-1], dtype=self.int64, device=self.device)
+
+    def lookup(self, table: Array, index: Array) -> Array:
+        """`table[index]`, for an index known to be in range."""
+        return self.reshape(self.take(table, self.reshape(index, (-1,))), index.shape)

@@ -1,0 +1,86 @@
+"""Order any scores, with weights or groups: argsort, gather, cumulative sum."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from gpueval.backends.ordered import Segments, Steps, Table
+from gpueval.backends.rows import Array, Rows
+from gpueval.checks import BINARY, NOT_NAN
+
+if TYPE_CHECKING:
+    from gpueval.backends.portable.backend import Backend
+
+
+def _sortable(xp: Any, rows: Rows) -> tuple[Array, ...]:
+    """A key that ascends from the best score, and the mass with the label as its sign: one gather instead of two."""
+    sign = xp.wide(xp.codes(rows.names[0], BINARY, rows.y_true)) * 2.0 - 1.0
+    xp.require(rows.names[1], NOT_NAN, rows.y_pred)
+    score = xp.comparable(rows.y_pred)
+    key = 0.0 - score if xp.isdtype(score.dtype, "real floating") else ~score
+    mass = sign if rows.weight is None else sign * rows.weight
+    return (key, mass) if rows.group is None else (key, mass, rows.group)
+
+
+def _score(xp: Any, key: Array) -> Array:
+    return xp.astype(0.0 - key if xp.isdtype(key.dtype, "real floating") else ~key, xp.float64, copy=False)
+
+
+def _split(xp: Any, mass: Array) -> tuple[Array, Array]:
+    positive = mass * xp.astype(mass > 0, xp.float64)
+    return positive, positive - mass
+
+
+def _run_ends(backend: Backend, *keys: Array) -> Array:
+    """Where any of `keys` is about to change, and the last place."""
+    xp, changes = backend.xp, keys[0][1:] != keys[0][:-1]
+    for key in keys[1:]:
+        changes = changes | (key[1:] != key[:-1])
+    return xp.nonzero(xp.concat([changes, xp.ones(1, dtype=xp.bool, device=backend.device)]))[0]
+
+
+def rank(backend: Backend, rows: Rows, *, whole: bool) -> Table:
+    xp, columns = backend.xp, backend.map(_sortable, rows)
+    origin = tuple(xp.full(1, value, dtype=xp.float64, device=backend.device) for value in (math.inf, 0.0, 0.0))
+    if not columns:
+        return Table(backend, *origin, whole=whole)
+    order, n = backend.argsort(columns[0]), columns[0].shape[0]
+
+    def gather(span: slice) -> tuple[Array, ...]:
+        return xp.take(columns[0], order[span]), *_split(xp, xp.take(columns[1], order[span]))
+
+    key, positive, negative = backend.collect(gather, backend.spans(n), n)
+    columns = order = ()  # free them before the next n-sized arrays
+    tp, fp = backend.cumulative(positive), backend.cumulative(negative)
+
+    def steps(span: slice | None) -> tuple[Array, ...]:
+        if span is None:
+            return origin
+        ends = _run_ends(backend, key[span.start : min(span.stop + 1, n)])
+        if span.stop < n:
+            ends = ends[:-1]  # the extra row was only there to be compared with
+        return _score(xp, xp.take(key[span], ends)), xp.take(tp[span], ends), xp.take(fp[span], ends)
+
+    return Table(backend, *backend.collect(steps, [None, *backend.spans(n)], n + 1), whole=whole)
+
+
+def rank_groups(backend: Backend, rows: Rows, n_groups: int) -> Segments:
+    xp, take, columns = backend.xp, backend.take, backend.map(_sortable, rows)
+    if not columns:
+        none = xp.zeros(0, dtype=xp.float64, device=backend.device)
+        return Segments(backend, Steps(none, none, none, none, none), xp.astype(none, xp.int64), n_groups)
+    order = backend.argsort(columns[0])
+    order = take(order, backend.argsort(take(columns[2], order)))
+    key, mass, group = (take(column, order) for column in columns)
+    ends = _run_ends(backend, key, group)
+    group = xp.astype(take(group, ends), xp.int64)
+    rows_through = ends + 1
+    rows_before = xp.concat([xp.zeros(1, dtype=ends.dtype, device=backend.device), rows_through[:-1]])
+    steps_in_group = backend.bincount(group, n_groups)
+    group_start = take(rows_before, take(backend.cumulative(steps_in_group) - steps_in_group, group))
+    (tp, tp_before), (fp, fp_before) = (
+        backend.range_sums(part, group_start, rows_through, rows_before, whole=rows.weight is None)
+        for part in _split(xp, mass)
+    )
+    return Segments(backend, Steps(_score(xp, take(key, ends)), tp, fp, tp_before, fp_before), group, n_groups)

@@ -1,0 +1,47 @@
+"""The layout and the merge of float64 totals, shared by every backend.
+
+A table of totals has one row per slot. Slot 0 is the weight and slot 1 the number of rows; each term follows.
+A "sum" or a "max" takes one slot. A "spread" takes three: a pivot (any one of its values), the mean's distance from
+the pivot, and the sum of squared distances from the mean. So a constant has exactly no spread, wherever it lies.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+SLOTS = {"sum": 1, "max": 1, "spread": 3}
+
+
+def slots(kinds: Sequence[str]) -> Iterator[tuple[str, int]]:
+    """Each term's kind and first slot."""
+    slot = 2
+    for kind in kinds:
+        yield kind, slot
+        slot += SLOTS[kind]
+
+
+def empty_totals(kinds: Sequence[str], shape: tuple[int, ...] = ()) -> np.ndarray:
+    table = np.zeros((2 + sum(SLOTS[kind] for kind in kinds), *shape))
+    for kind, slot in slots(kinds):
+        if kind == "max":
+            table[slot] = -np.inf
+    return table
+
+
+def merge_totals(kinds: Sequence[str], tables: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    if len(tables) == 1:
+        return tables[0]
+    parts = np.asarray(tables)
+    weights = parts[:, 0]
+    with np.errstate(all="ignore"):
+        merged = parts.sum(axis=0)
+        for kind, slot in slots(kinds):
+            if kind == "max":
+                merged[slot] = parts[:, slot].max(axis=0)
+            elif kind == "spread":
+                pivot = np.take_along_axis(parts[:, slot], weights.argmax(axis=0, keepdims=True), axis=0)[0]
+                means = np.where(weights > 0, (parts[:, slot] - pivot) + parts[:, slot + 1], 0)
+                mean = (weights * means).sum(axis=0) / np.where(merged[0] > 0, merged[0], 1)
+                merged[slot], merged[slot + 1] = pivot, mean
+                merged[slot + 2] += (weights * (means - mean) ** 2).sum(axis=0)
+    return merged

@@ -1,0 +1,84 @@
+"""What a value must be, and the words used when it is not. Backends test these in the same pass as their work."""
+
+import math
+import os
+import sys
+import warnings
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+LARGEST = sys.float_info.max
+
+
+class UndefinedMetricWarning(UserWarning):
+    """The metric has no value on this data, as with the AUC of a single class."""
+
+
+class Check(NamedTuple):
+    """A closed range that every value must lie in. NaN lies in none."""
+
+    cause: str
+    low: float
+    high: float
+    whole: bool = False
+
+
+class BadValue(ValueError):
+    """A value of `argument` failed `check`."""
+
+    def __init__(self, argument: str, check: Check, value: float) -> None:
+        super().__init__(argument, check, value)
+        self.argument, self.check, self.value = argument, check, float(value)
+
+    def __str__(self) -> str:
+        if math.isnan(self.value):
+            return f"{self.argument} contains NaN or a missing value."
+        found = f"{self.argument} contains {self.value:.15g}"
+        if self.check.whole and not self.value.is_integer():
+            return f"{found}, which is not a class label. Were scores or continuous values passed as {self.argument}?"
+        return f"{found}, but {self.check.cause}."
+
+
+NOT_NAN = Check("it must be a number", -math.inf, math.inf)
+FINITE = Check("infinite values are not allowed", -LARGEST, LARGEST)
+WEIGHT = Check("weights must be finite and not negative", 0, LARGEST)
+BINARY = Check("the labels must be 0 or 1", 0, 1, whole=True)
+PROBABILITY = Check("probabilities must lie in [0, 1] (an Evaluator or a report takes from_logits=True)", 0, 1)
+WHOLE = Check("labels must fit in 64 bits", -(2**63), 2**63 - 1, whole=True)
+
+
+@lru_cache(maxsize=256)
+def label_range(low: int, high: int) -> Check:
+    return Check(f"the labels must lie in {low}..{high}", low, high, whole=True)
+
+
+def require_option(name: str, value: Any, allowed: Collection[Any]) -> None:
+    if not (value is None or isinstance(value, str)) or value not in allowed:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}; got {value!r}.")
+
+
+def require_count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
+    return int(value)
+
+
+def require_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if isinstance(value, str) or not hasattr(value, "__float__") or not low <= value <= high:
+        raise ValueError(f"{name} must be a number in [{low:g}, {high:g}]; got {value!r}.")
+    return float(value)
+
+
+def listed(items: Any, most: int = 8) -> str:
+    """The first few of `items`, for a message."""
+    shown = [repr(item.item() if hasattr(item, "item") else item) for item in items[:most]]
+    return ", ".join(shown) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def warn(message: str, category: type[Warning] = UndefinedMetricWarning) -> None:
+    """Warn at the caller's line, however deep in the package the cause was found."""
+    package, frame, level = os.path.dirname(__file__) + os.sep, sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,1 @@
+"""Adapters for torch.distributed, Lightning, transformers and Dask. Each imports its library when loaded."""

@@ -1,0 +1,1 @@
+"""Small mergeable reductions of the rows. Every metric is a formula over one."""
