@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends.interop import to_numpy
-from gpueval.backends.numpy import sorting, threads
+from gpueval.backends.numpy import indexing, sorting, threads
 from gpueval.backends.numpy.accumulators import NumpyCounter, NumpyLog
 from gpueval.backends.numpy.ops import NumpyOps, greatest, least
 from gpueval.backends.numpy.packed import rank_packed
 from gpueval.backends.ordered import Ordered
-from gpueval.backends.portable.backend import Backend
+from gpueval.backends.portable.backend import FEW_RANGES, Backend
 from gpueval.backends.rows import Array, Program, Rows
 
 _KINDS = {"b": "b", "i": "i", "u": "i", "f": "f"}
@@ -110,6 +110,26 @@ class NumpyBackend(Backend):
         out = np.empty((len(index), *x.shape[1:]), x.dtype)
         self.each(lambda span: x.take(index[span], axis=0, out=out[span], mode="wrap"), self.spans(len(index)))
         return out
+
+    def sort(self, keys: np.ndarray) -> np.ndarray:
+        sorting.sort_in_place(keys)
+        return keys
+
+    def unsort(self, values: np.ndarray, order: np.ndarray) -> np.ndarray:
+        out = np.empty_like(values)
+        self.each(lambda span: out.__setitem__(order[span], values[span]), self.spans(len(order)))
+        return out
+
+    def nonzero(self, mask: np.ndarray) -> np.ndarray:
+        return mask.nonzero()[0] if len(mask) <= 4 * self.block_rows else indexing.nonzero(mask, self.spans(len(mask)))
+
+    def repeat(self, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        return values.repeat(counts)
+
+    def ranges(self, starts: Any, counts: Any) -> np.ndarray:
+        if len(starts) <= FEW_RANGES and sum(counts) > self.block_rows:
+            return indexing.ranges(starts, counts, self.block_rows)
+        return super().ranges(starts, counts)
 
     def factorize(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, n = self.widen_half(x), len(x)

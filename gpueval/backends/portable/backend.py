@@ -14,6 +14,7 @@ from gpueval.backends.portable.ops import Ops
 from gpueval.backends.rows import Array, Program, Rows
 
 _BLOCKS_PER_WAVE = 256
+FEW_RANGES = 8
 
 
 class Backend:
@@ -142,6 +143,36 @@ class Backend:
     def take(self, x: Array, index: Array) -> Array:
         """Rows of `x`, for an index known to be in range."""
         return self.xp.take(x, index, axis=0)
+
+    def sort(self, keys: Array) -> Array:
+        """int64 `keys` in ascending order. They may be overwritten."""
+        return self.xp.sort(keys, stable=False)
+
+    def unsort(self, values: Array, order: Array) -> Array:
+        """The vector that has `values[i]` at `order[i]`, where `order` is a permutation."""
+        return self.take(values, self.argsort(order))
+
+    def nonzero(self, mask: Array) -> Array:
+        """Where a boolean vector is true, as int64."""
+        return self.xp.astype(self.xp.nonzero(mask)[0], self.xp.int64, copy=False)
+
+    def repeat(self, values: np.ndarray, counts: np.ndarray) -> Array:
+        """Each of the host's `values`, as many times as its count."""
+        ends = np.cumsum(counts)
+        run = self.xp.searchsorted(self.asarray(ends), self.ranges([0], [int(ends[-1])]), side="right")
+        return self.take(self.asarray(values), run)
+
+    def ranges(self, starts: Any, counts: Any) -> Array:
+        """`count` consecutive int64 values from each `start`, joined. Both are host sequences."""
+        xp = self.xp
+        if len(starts) > FEW_RANGES:
+            ends = np.cumsum(counts)
+            return self.repeat(starts - (ends - counts), counts) + self.ranges([0], [int(ends[-1])])
+        parts = [
+            xp.arange(int(start), int(start + count), dtype=xp.int64, device=self.device)
+            for start, count in zip(starts, counts, strict=True)
+        ]
+        return parts[0] if len(parts) == 1 else xp.concat(parts)
 
     def factorize(self, x: Array) -> tuple[Array, Array]:
         """Integer codes, and the ascending distinct values that they index. `x` is a vector with no NaN."""
