@@ -127,6 +127,8 @@ class NumpyBackend(Backend):
         return values.repeat(counts)
 
     def ranges(self, starts: Any, counts: Any) -> np.ndarray:
+        if len(starts) == 1 and counts[0] <= self.block_rows:
+            return np.arange(starts[0], starts[0] + counts[0], dtype=np.int64)
         if len(starts) <= FEW_RANGES and sum(counts) > self.block_rows:
             return indexing.ranges(starts, counts, self.block_rows)
         return super().ranges(starts, counts)

@@ -167,7 +167,7 @@ class Backend:
         xp = self.xp
         if len(starts) > FEW_RANGES:
             ends = np.cumsum(counts)
-            return self.repeat(starts - (ends - counts), counts) + self.ranges([0], [int(ends[-1])])
+            return self.repeat(starts - (ends - counts), np.asarray(counts)) + self.ranges([0], [int(ends[-1])])
         parts = [
             xp.arange(int(start), int(start + count), dtype=xp.int64, device=self.device)
             for start, count in zip(starts, counts, strict=True)

@@ -1,0 +1,140 @@
+"""K-fold splitters: plain, stratified and repeated."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends import Array, Backend
+from gpueval.backends.random import seed_of
+from gpueval.checks import require_count
+from gpueval.model_selection.options import require_flag
+from gpueval.model_selection.shuffling import CHOOSE, keys_of, permutation_by_class, permutations
+from gpueval.model_selection.splitter import (
+    Data,
+    Split,
+    Splitter,
+    fold_numbers,
+    range_joiner,
+    require_enough,
+    split_by_fold,
+)
+
+
+class Folds(Splitter):
+    """The options of every K-fold splitter."""
+
+    n_repeats = 1
+
+    def __init__(self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None) -> None:
+        self.n_splits, self.shuffle = require_count("n_splits", n_splits, 2), require_flag("shuffle", shuffle)
+        if random_state is not None and not shuffle:
+            raise ValueError("random_state has no effect without shuffle=True.")
+        self.random_state = random_state
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """How many splits `split` yields."""
+        return self.n_splits * self.n_repeats
+
+    def _keys(self) -> Iterator[int]:
+        """The generator key of each repeat."""
+        return keys_of(seed_of(self.random_state), CHOOSE, self.n_repeats)
+
+
+def _fold_sizes(starts: np.ndarray, counts: np.ndarray, k: int) -> np.ndarray:
+    """Rows per class and fold: what dealing the classes' rows round the folds, in one go, would give."""
+    each, left_over = np.divmod(counts, k)
+    return each[:, None] + ((np.arange(k) - starts[:, None]) % k < left_over[:, None])
+
+
+def _runs(backend: Backend, sizes: np.ndarray) -> Array:
+    """The fold at each place, where the rows are listed class by class, and within a class fold by fold."""
+    n_classes, k = sizes.shape
+    return backend.repeat(np.tile(fold_numbers(k), n_classes), sizes.ravel())
+
+
+def random_folds(backend: Backend, keys: Iterator[int], n: int, k: int) -> Iterator[Array]:
+    """For each key, a fold for each of `n` things. The first n % k folds get one more than the others."""
+    runs = backend.repeat(fold_numbers(k), n // k + (np.arange(k) < n % k))
+    return map(partial(backend.unsort, runs), permutations(backend, keys, n))
+
+
+class KFold(Folds):
+    """Cut the rows into `n_splits` folds, and test on each in turn. Unshuffled folds are runs of consecutive rows.
+
+    Examples:
+        >>> [test.tolist() for train, test in KFold(3).split(range(7))]
+        [[0, 1, 2], [3, 4], [5, 6]]
+    """
+
+    def _splits(self, data: Data) -> Iterator[Split]:
+        backend, n, k = data.backend, data.n, self.n_splits
+        require_enough("n_splits", k, k, n, "rows")
+        if self.shuffle:
+            for folds in random_folds(backend, self._keys(), n, k):
+                yield from split_by_fold(backend, folds, range(k))
+            return
+        size, longer = divmod(n, k)
+        join = range_joiner(backend, n)
+        for start, stop in pairwise(fold * size + min(fold, longer) for fold in range(k + 1)):
+            yield join([(0, start), (stop, n)]), join([(start, stop)])
+
+
+class StratifiedKFold(Folds):
+    """K folds that each hold their share of every class of `y`, to within one row.
+
+    Examples:
+        >>> [test.tolist() for train, test in StratifiedKFold(2).split(range(6), list("aaaabb"))]
+        [[0, 1, 4], [2, 3, 5]]
+    """
+
+    _needs_y = True
+
+    def _splits(self, data: Data) -> Iterator[Split]:
+        backend, k = data.backend, self.n_splits
+        require_enough("n_splits", k, k, data.n, "rows")
+        strata = data.classes()
+        counts, starts = strata.counts, strata.starts
+        require_enough("n_splits", k, k, int(counts.max()), "rows in the largest class of y")
+        strata.warn_of_absent(counts < k, "some test folds", f"They have fewer rows than n_splits={k}.")
+        if self.shuffle:
+            runs = _runs(backend, _fold_sizes(starts, counts, k))
+            for key in self._keys():
+                folds = backend.unsort(runs, permutation_by_class(backend, key, strata.codes))
+                yield from split_by_fold(backend, folds, range(k))
+            return
+        # scikit-learn deals the classes in the order of their first rows.
+        order = backend.argsort(strata.codes)
+        by_first_row = backend.to_host(backend.take(order, backend.asarray(starts))).argsort()
+        turns = np.empty_like(starts)
+        turns[by_first_row] = counts[by_first_row].cumsum() - counts[by_first_row]
+        folds = backend.unsort(_runs(backend, _fold_sizes(turns, counts, k)), order)
+        del order, strata
+        yield from split_by_fold(backend, folds, range(k))
+
+
+class _Repeated(Folds):
+    def __init__(self, *, n_splits: int = 5, n_repeats: int = 10, random_state: Any = None) -> None:
+        super().__init__(n_splits, shuffle=True, random_state=random_state)
+        self.n_repeats = require_count("n_repeats", n_repeats)
+
+
+class RepeatedKFold(_Repeated, KFold):
+    """Shuffled `KFold`, `n_repeats` times over, with a new shuffle each time.
+
+    Examples:
+        >>> len(list(RepeatedKFold(n_splits=2, n_repeats=3, random_state=0).split(range(6))))
+        6
+    """
+
+
+class RepeatedStratifiedKFold(_Repeated, StratifiedKFold):
+    """Shuffled `StratifiedKFold`, `n_repeats` times over, with a new shuffle each time.
+
+    Examples:
+        >>> cv = RepeatedStratifiedKFold(n_splits=2, n_repeats=3, random_state=0)
+        >>> len(list(cv.split(range(6), list("aaaabb"))))
+        6
+    """
