@@ -6,13 +6,17 @@
 import os
 from importlib.util import find_spec
 
+import array_api_compat
 import ml_dtypes
 import numpy as np
 import pytest
 
 from gpueval.backends import Backend, locate
+from gpueval.backends.cuda.backend import CudaBackend
 from gpueval.backends.locate import FINDERS, portable
 from gpueval.backends.numpy.backend import NumpyBackend
+from tests.backends.cuda.emulator.arrays import DeviceArray
+from tests.backends.cuda.emulator.driver import HostDriver
 
 DTYPE_NAMES = {"bfloat16": ml_dtypes.bfloat16}
 
@@ -99,21 +103,97 @@ class Strict(Placement):
 class Jax(Placement):
     """JAX in its default 32-bit mode. Values that it would narrow stay NumPy arrays."""
 
-    def convert(self, values):
-        import jax.numpy as jnp
+    platform = "cpu"
 
-        array = jnp.asarray(values)
+    def convert(self, values):
+        import jax
+
+        array = jax.device_put(values, jax.devices(self.platform)[0])
         return array if np.array_equal(np.asarray(array), values, equal_nan=values.dtype.kind == "f") else values
 
 
-PLACEMENTS = {"numpy": Placement, "small-blocks": SmallBlocks, "portable-torch": PortableTorch}
+class CudaOnHost(Placement):
+    """The CUDA backend, with its kernels run by `tests.backends.cuda.emulator`."""
+
+    def __init__(self, monkeypatch):
+        super().__init__(monkeypatch)
+        is_cupy_array = array_api_compat.is_cupy_array
+        monkeypatch.setattr(array_api_compat, "is_cupy_array", lambda x: type(x) is DeviceArray or is_cupy_array(x))
+        monkeypatch.setattr(CudaBackend, "block_rows", 1000)
+
+    def convert(self, values):
+        return DeviceArray(values)
+
+    def host(self, result):
+        return result.memory if isinstance(result, DeviceArray) else np.asarray(result)
+
+
+EMULATED = CudaBackend(HostDriver())
+FINDERS[DeviceArray] = lambda array: EMULATED
+
+
+class Cupy(Placement):
+    def convert(self, values):
+        import cupy
+
+        if values.dtype == ml_dtypes.bfloat16:
+            return cupy.asarray(values.view(np.uint16)).view(values.dtype)
+        return cupy.asarray(values)
+
+    def host(self, result):
+        return result.get() if hasattr(result, "get") else np.asarray(result)
+
+
+class TorchCuda(Torch):
+    device = "cuda"
+
+
+class TorchSideStream(TorchCuda):
+    """Each array reaches its memory late, on a stream that the default one does not wait for."""
+
+    def __init__(self, monkeypatch):
+        import torch
+
+        super().__init__(monkeypatch)
+        torch.cuda.set_stream(torch.cuda.Stream())
+
+    def convert(self, values):
+        import torch
+
+        ready = super().convert(values)
+        late = torch.zeros_like(ready.reshape(-1).view(torch.uint8)).view(ready.dtype).reshape(ready.shape)
+        torch.cuda._sleep(1_000_000)
+        return late.copy_(ready)
+
+
+class CupySideStream(Cupy):
+    def __init__(self, monkeypatch):
+        import cupy
+
+        super().__init__(monkeypatch)
+        cupy.cuda.Stream(non_blocking=True).use()
+
+
+class JaxGpu(Jax):
+    platform = "gpu"
+
+
+PLACEMENTS = {
+    "numpy": Placement,
+    "small-blocks": SmallBlocks,
+    "portable-torch": PortableTorch,
+    "cuda-on-host": CudaOnHost,
+}
 if find_spec("array_api_strict"):
     PLACEMENTS["strict"] = Strict
 # These share the numpy backend's passes, so only the tests of inputs and results ask for them.
 HOST_LIBRARIES = {"torch": Torch, "jax": Jax}
+# These need a GPU, and run only when they are named. A side stream stays current after its test.
+ON_GPU = {"cupy": Cupy, "torch-cuda": TorchCuda, "jax-gpu": JaxGpu}
+ON_GPU |= {"cupy-side-stream": CupySideStream, "torch-side-stream": TorchSideStream}
 
 if chosen := os.environ.get("GPUEVAL_TEST_BACKENDS"):
-    PLACEMENTS = {name: (PLACEMENTS | HOST_LIBRARIES)[name] for name in chosen.split(",")}
+    PLACEMENTS = {name: (PLACEMENTS | HOST_LIBRARIES | ON_GPU)[name] for name in chosen.split(",")}
 
 every_library = pytest.mark.parametrize(
     "place", (PLACEMENTS | HOST_LIBRARIES).values(), ids=list(PLACEMENTS | HOST_LIBRARIES)

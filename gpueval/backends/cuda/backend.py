@@ -1,0 +1,241 @@
+"""The primitives that a GPU does its own way. The rest are the portable ones, on CuPy."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from gpueval.backends.cuda.accumulators import CudaCounter, CudaLog, CudaTotals
+from gpueval.backends.cuda.launch import prepare
+from gpueval.backends.cuda.ranking import rank_packed
+from gpueval.backends.cuda.sources import BLOCK, assemble
+from gpueval.backends.cuda.state import State
+from gpueval.backends.cuda.templates import Write
+from gpueval.backends.cuda.tracer import comparable_dtype
+from gpueval.backends.interop import to_numpy
+from gpueval.backends.ordered import Ordered
+from gpueval.backends.portable.backend import Backend
+from gpueval.backends.portable.ops import Ops
+from gpueval.backends.rows import Array, Program, Rows
+
+if TYPE_CHECKING:
+    from gpueval.backends.cuda.driver import Driver
+
+_KINDS = {"b": "b", "i": "i", "u": "i", "f": "f"}
+_WRITE, _WRITE_AND_FLAG = Write(), Write(flag_present=True)
+
+
+class CudaOps(Ops):
+    """For programs that run unfused. CuPy's own conversions and comparisons take float32 subnormals for zero."""
+
+    def __init__(self, backend: CudaBackend) -> None:
+        super().__init__(backend.driver.xp, backend.driver.device)
+        self.backend = backend
+
+    def wide(self, x: Array) -> Array:
+        narrow = self.backend.kind(x) == "f" and x.itemsize < 8
+        return self.backend.elementwise(_wide, x) if narrow else super().wide(x)
+
+    def comparable(self, x: Array) -> Array:
+        return self.wide(x) if self.backend.kind(x) == "f" else x.astype(comparable_dtype(x.dtype), copy=False)
+
+    def best(self, argument: str, scores: Array) -> Array:
+        return super().best(argument, self.comparable(scores))
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+    defers = True
+    block_rows = 1 << 24
+    block_values = 1 << 26
+
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+        super().__init__(driver.xp, driver.device, CudaOps(self))
+        self.place = ("cuda", driver.number)
+
+    def __enter__(self) -> Self:
+        self.driver.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.driver.__exit__()
+
+    # Arrays in and out
+
+    def asarray(self, x: Any) -> Array:
+        with self.driver as driver:
+            if (array := driver.borrow(x)) is not None:
+                return array
+            host = to_numpy(x)
+            if host.dtype.kind == "V" and "float" in host.dtype.name and host.dtype.name != "bfloat16":
+                host = host.astype(np.float32)  # the 8-bit floats
+            return driver.upload(
+                np.asarray(host, host.dtype.newbyteorder("=") if not host.dtype.isnative else None, "C")
+            )
+
+    def hand_back(self, x: Array) -> Array:
+        if isinstance(x, np.ndarray) and x.dtype.kind not in "biuf":
+            return x
+        with self.driver as driver:
+            return driver.hand_back(x)
+
+    def to_host(self, x: Array) -> np.ndarray:
+        with self.driver as driver:
+            return np.asarray(x) if isinstance(x, (np.ndarray, np.generic, int, float)) else driver.download(x)
+
+    def kind(self, x: Array) -> str:
+        return _KINDS.get(x.dtype.kind) or ("f" if x.dtype.name == "bfloat16" else "?")
+
+    def widen_half(self, x: Array) -> Array:
+        return self.elementwise(_as_loaded, x) if x.itemsize == 2 and self.kind(x) == "f" else x
+
+    def half_values(self, x: Array) -> np.ndarray | None:
+        """What each result of `xp.half_bits(x)` stands for, as float64; None unless `x` holds 16-bit floats."""
+        return _half_values(x.dtype) if x.itemsize == 2 and self.kind(x) == "f" else None
+
+    # Passes that run a row program
+
+    def counter(self, size: int) -> CudaCounter:
+        return CudaCounter(self, size)
+
+    def totals(self, kinds: tuple[str, ...], shape: tuple[int, ...] = ()) -> CudaTotals:
+        return CudaTotals(self, kinds, shape)
+
+    def log(self, capacity: int | None = None) -> CudaLog:
+        return CudaLog(self, capacity)
+
+    def map(self, program: Program, rows: Rows, *, in_order: bool = True) -> tuple[Array, ...]:
+        if 0 in rows.y_true.shape:
+            return ()
+        sparse = rows.mask is not None or rows.weight is not None or rows.ignore is not None
+        append = sparse and not in_order
+        with self.driver as driver:
+            launch = prepare(driver, _WRITE if append else _WRITE_AND_FLAG, program, rows)
+            if launch is None:
+                return super().map(program, rows)
+            state = State(driver, 0) if launch.checks or append else None
+            faults, cursor = (state.faults(launch.checks), state.cursor) if state else (None, None)
+            if state and faults is None:
+                return super().map(program, rows)
+            outputs = [self.xp.empty((launch.rows, *shape), dtype=dtype) for dtype, shape in launch.outputs]
+            if sparse and in_order:
+                outputs[-1].fill(0)
+            arguments = launch.args(rows, outputs), faults, cursor, launch.rows, int(append)
+            driver.launch(launch.kernel, launch.blocks(driver.most_blocks), arguments)
+            size = state.read()[0] if state else 0
+            if append:
+                return tuple(output[:size] for output in outputs) if size else ()
+            if sparse:
+                kept = self.xp.nonzero(outputs.pop())[0]
+                if kept.shape[0] < launch.rows:
+                    return tuple(self.take(output, kept) for output in outputs) if kept.shape[0] else ()
+            return tuple(outputs)
+
+    def elementwise(self, program: Program, x: Array) -> Array:
+        """A program's one result for each element of `x`, in its shape."""
+        if not x.size:
+            return self.elementwise(program, self.xp.zeros(1, dtype=x.dtype))[:0].reshape(x.shape)
+        return self.map(program, Rows(x, axes=x.ndim) if x.ndim else Rows(x.reshape(1)))[0].reshape(x.shape)
+
+    def rank(self, rows: Rows, *, whole: bool = False) -> Ordered:
+        with self:
+            return (rows.weight is None and rank_packed(self, rows)) or super().rank(rows, whole=whole)
+
+    # Passes over plain vectors
+
+    def extent(self, x: Array) -> tuple[Any, Any]:
+        if self.kind(x) != "f":
+            least, greatest = self.to_host(self.xp.stack([x.min(), x.max()])).tolist()
+            return int(least), int(greatest)
+        totals = self.totals(("max", "max"))
+        totals.stage(_both_ends, Rows(x, axes=x.ndim))()
+        negated_least, greatest = totals.read()[2:].tolist()
+        return 0.0 - negated_least, greatest
+
+    def argsort(self, keys: Array) -> Array:
+        return self.driver.argsort(self.elementwise(_as_ordered_integers, keys) if self.kind(keys) == "f" else keys)
+
+    def sort(self, keys: Array) -> Array:
+        keys = self.xp.ascontiguousarray(keys)
+        self.driver.sort(keys)
+        return keys
+
+    def unsort(self, values: Array, order: Array) -> Array:
+        unsorted = self.xp.empty(values.shape, dtype=values.dtype)
+        unsorted[order] = values
+        return unsorted
+
+    def take(self, x: Array, index: Array) -> Array:
+        if x.dtype.kind == "V":  # CuPy has few kernels for bfloat16
+            return super().take(x.view(np.uint16), index).view(x.dtype)
+        return super().take(x, index)
+
+    def factorize(self, x: Array) -> tuple[Array, Array]:
+        xp, n = self.xp, x.shape[0]
+        if n and self.kind(x) != "f":
+            low, high = self.extent(x)
+            if high - low <= 4 * n and high < 2**63:  # a table of the values seen needs no sort
+                shifted = x.astype(np.int64, copy=False) - low if low else x.astype(np.int64, copy=False)
+                seen = self.bincount(shifted, high - low + 1) > 0
+                values = xp.nonzero(seen)[0] + low
+                if values.shape != seen.shape:
+                    shifted = self.take(self.cumulative(seen.astype(np.int64)) - 1, shifted)
+                return shifted, values.astype(comparable_dtype(x.dtype), copy=False)
+        order = self.argsort(x)
+        ordered, starts = self.ops.comparable(self.take(x, order)), xp.ones(n, dtype=bool)
+        starts[1:] = ordered[1:] != ordered[:-1]
+        return self.unsort(self.cumulative(starts.astype(np.int64)) - 1, order), ordered[starts]
+
+    def cumulative(self, x: Array) -> Array:
+        return super().cumulative(x) if self.kind(x) == "f" else x.cumsum()
+
+    def _running(self, x: Array) -> Array:
+        return self.xp.concat([self.xp.zeros(1, dtype=x.dtype), x.cumsum()])  # given an axis, CuPy does not use CUB
+
+    def bincount(self, index: Array, size: int, weight: Array = None) -> Array:
+        counter = self.counter(size)
+        counter.stage(_cell_and_weight, Rows(index, weight))()
+        return counter.mass.astype(np.int64) if weight is None else counter.mass
+
+    def binmax(self, index: Array, size: int, values: Array) -> Array:
+        xp, driver, n, size = self.xp, self.driver, index.shape[0], int(size)
+        keys, greatest = xp.zeros(size, dtype=np.uint64), xp.empty(size, dtype=np.float64)
+        index, values = xp.ascontiguousarray(index, dtype=np.int64), xp.ascontiguousarray(self.ops.wide(values))
+        passes = {"raise_bins": (n, (index, values, n, keys, size)), "read_bins": (size, (keys, size, greatest))}
+        for name, (length, arguments) in passes.items():
+            kernel = driver.kernel(assemble("", "binmax.cu"), name)
+            driver.launch(kernel, min(length // BLOCK + 1, driver.most_blocks), arguments)
+        return greatest
+
+
+@cache
+def _half_values(dtype: np.dtype) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        values = np.arange(1 << 16, dtype=np.uint16).view(dtype).astype(np.float64)
+    values.flags.writeable = False
+    return values
+
+
+def _as_loaded(xp: Any, rows: Rows) -> tuple[Array]:
+    return (rows.y_true,)
+
+
+def _wide(xp: Any, rows: Rows) -> tuple[Array]:
+    return (xp.wide(rows.y_true),)
+
+
+def _as_ordered_integers(xp: Any, rows: Rows) -> tuple[Array]:
+    x = rows.y_true
+    size = xp.bits(x) & (2 ** (8 * x.dtype.itemsize - 1) - 1)
+    return (xp.astype(xp.where(x < 0, -size, size), f"i{x.dtype.itemsize}"),)
+
+
+def _both_ends(xp: Any, rows: Rows) -> tuple[list[Array], None]:
+    return [-xp.wide(rows.y_true), xp.wide(rows.y_true)], None
+
+
+def _cell_and_weight(xp: Any, rows: Rows) -> list[tuple[Array, Array]]:
+    return [(rows.y_true, rows.y_pred)]

@@ -1,0 +1,92 @@
+// Merges rows into tables of totals, laid out as backends/totals.py says. Generated: SLOTS and TERMS.
+//
+// Each block has a table of its own in `tables`, and the host merges those. So no two blocks touch one number, and a
+// run repeats to the last bit. A table of zeros is empty.
+
+struct Table {
+  double slot[SLOTS];
+};
+
+template <int AT>
+struct SumAt {
+  static INLINE void merge(Table& a, const Table& b) { a.slot[AT] += b.slot[AT]; }
+};
+
+template <int AT>
+struct MaxAt {
+  static INLINE void merge(Table& a, const Table& b) { a.slot[AT] = greatest(a.slot[AT], b.slot[AT]); }
+};
+
+template <int AT>
+struct SpreadAt {  // the heavier side keeps its pivot, so that a light outlier costs no precision
+  static INLINE void merge(Table& a, const Table& b) {
+    const bool keep = a.slot[0] >= b.slot[0];
+    const double light = keep ? b.slot[0] : a.slot[0], heavy = keep ? a.slot[0] : b.slot[0];
+    const double gap = (b.slot[AT] - a.slot[AT]) + (b.slot[AT + 1] - a.slot[AT + 1]);
+    const double shift = gap * (light / (light + heavy));
+    a.slot[AT] = keep ? a.slot[AT] : b.slot[AT];
+    a.slot[AT + 1] = keep ? a.slot[AT + 1] + shift : b.slot[AT + 1] - shift;
+    a.slot[AT + 2] += b.slot[AT + 2] + gap * shift * heavy;
+  }
+};
+
+template <class... Terms>
+struct Totals {
+  Table table = {};
+
+  INLINE void add(const Table& other) {
+    if (other.slot[0] == 0) return;
+    if (table.slot[0] == 0) {
+      table = other;
+      return;
+    }
+    (Terms::merge(table, other), ...);
+    table.slot[0] += other.slot[0];
+    table.slot[1] += other.slot[1];
+  }
+};
+
+// The value of the thread whose number differs by `bit`. The whole block must call it.
+INLINE double swap_threads(double value, int bit) {
+  __shared__ double posted[BLOCK];
+  if (bit < WARP) return swap_lanes(value, bit);
+  posted[threadIdx.x] = value;
+  __syncthreads();
+  value = posted[threadIdx.x ^ bit];
+  __syncthreads();
+  return value;
+}
+
+// A block covers `span` neighbouring columns, a power of two, and each thread keeps to one of them. Where the totals
+// have no columns, `columns` and `span` are 1.
+KERNEL totals(const Args args, u64* faults, double* tables, i64 columns, i64 span) {
+  const u32 spans = (columns + span - 1) / span, own_table = blockIdx.x / spans;
+  const i64 column = blockIdx.x % spans * span + threadIdx.x % (u32)span;
+  const i64 step = ROWS_AT_ONCE / (u32)span, tile_rows = step * UNROLL;
+
+  Totals<TERMS> own;
+  Fault fault;
+  for (i64 start = own_table * tile_rows; column < columns && start < args.rows; start += gridDim.x / spans * tile_rows) {
+    const Tile tile(args, start + threadIdx.x / LANES / (u32)span, step, column);
+#pragma unroll
+    for (int i = 0; i < UNROLL; i++)
+      if (tile.here[i]) run(args, tile.rows[i], fault, own);
+  }
+  fault.report(faults);
+
+  for (int bit = BLOCK / 2; bit >= span * LANES; bit /= 2) {
+    Table other;
+#pragma unroll
+    for (int slot = 0; slot < SLOTS; slot++) other.slot[slot] = swap_threads(own.table.slot[slot], bit);
+    if (threadIdx.x < bit) own.add(other);
+  }
+  if (threadIdx.x >= span || column >= columns) return;
+
+  double* stored = tables + (i64)own_table * SLOTS * columns + column;
+  Totals<TERMS> merged;
+#pragma unroll
+  for (int slot = 0; slot < SLOTS; slot++) merged.table.slot[slot] = stored[slot * columns];
+  merged.add(own.table);
+#pragma unroll
+  for (int slot = 0; slot < SLOTS; slot++) stored[slot * columns] = merged.table.slot[slot];
+}

@@ -1,0 +1,191 @@
+"""The namespace that a row program is run in to record it: `portable.ops.Ops`, on stand-in values."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.backends.cuda.values import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    FUNCTIONS,
+    INT64,
+    ROWS,
+    UINT64,
+    Pick,
+    Reduction,
+    Untraceable,
+    Value,
+    broadcast,
+    c_type,
+    convert,
+    lift,
+    stored_type,
+)
+from gpueval.checks import NOT_NAN, Check
+
+_DTYPES = {name: np.dtype(name) for name in ("bool", "float32", "float64")}
+_DTYPES |= {f"{sign}int{bits}": np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_NAMES: dict[str, Any] = {"inf": math.inf, "nan": math.nan, "pi": math.pi, "e": math.e, "newaxis": None}
+_NAMES |= {"isdtype": np.isdtype, "finfo": np.finfo, "iinfo": np.iinfo} | _DTYPES | FUNCTIONS
+
+_LOWEST = {"double": "-infinity()", "i64": "(i64)SIGN_BIT", "u64": "0"}
+_HIGHEST = {"double": "infinity()", "i64": "(i64)~SIGN_BIT", "u64": "~0ULL"}
+
+
+class Requirement(NamedTuple):
+    argument: str
+    check: Check
+    passes: Value
+    value: Value
+
+
+class Table(NamedTuple):
+    """Stands for `rows.table`, which is only for `lookup`."""
+
+    dtype: np.dtype
+    shape: tuple[int, ...]
+
+
+def loaded(dtype: np.dtype, shape: tuple[Any, ...], code: str, *operands: Value) -> Value:
+    """The value whose bits in memory `code` gives. Sixteen-bit floats arrive as float32."""
+    if dtype.kind in "biu" or dtype == FLOAT64:
+        value = Value(dtype, shape, f"({c_type(dtype)}){code}", *operands)
+    else:
+        value = Value(FLOAT32, shape, f"from_{dtype.name}({code})", *operands)
+    value.stored = None if operands else (dtype, code)
+    return value
+
+
+class Tracer:
+    def __init__(self) -> None:
+        self.requirements: list[Requirement] = []
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _NAMES:
+            raise Untraceable(f"xp.{name}")
+        return _NAMES[name]
+
+    # The Array API, beyond its elementwise functions
+
+    def astype(self, x: Value, dtype: Any, copy: bool = True) -> Value:
+        return convert(x, dtype)
+
+    def clip(self, x: Value, min: Any = None, max: Any = None) -> Value:
+        clipped = x if min is None else self.maximum(x, min)
+        return convert(clipped if max is None else self.minimum(clipped, max), x.dtype)
+
+    def full_like(self, x: Value, fill_value: Any, dtype: Any = None) -> Value:
+        return lift(fill_value, x.dtype if dtype is None else np.dtype(dtype)).reshaped(x.shape)
+
+    def zeros_like(self, x: Value, dtype: Any = None) -> Value:
+        return self.full_like(x, 0, dtype)
+
+    def ones_like(self, x: Value, dtype: Any = None) -> Value:
+        return self.full_like(x, 1, dtype)
+
+    def broadcast_to(self, x: Value, shape: tuple[Any, ...]) -> Value:
+        return x.reshaped(broadcast(x.shape, shape))
+
+    def sum(self, x: Value, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Value:
+        widest = {"b": INT64, "i": INT64, "u": UINT64}.get(x.dtype.kind, x.dtype)
+        return _reduce("Sum", convert(x, widest if dtype is None else dtype), axis, keepdims)
+
+    def mean(self, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+        return self.divide(self.sum(x, axis, keepdims=keepdims), x.shape[-1])
+
+    def count_nonzero(self, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+        return self.sum(convert(x, BOOL), axis, keepdims=keepdims)
+
+    def max(self, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+        return _reduce("Max", x, axis, keepdims)
+
+    def min(self, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+        return _reduce("Min", x, axis, keepdims)
+
+    def any(self, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+        return _reduce("Max", convert(x, BOOL), axis, keepdims)
+
+    def all(self, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+        return _reduce("Min", convert(x, BOOL), axis, keepdims)
+
+    # The operations of `Ops`
+
+    def require(self, argument: str, check: Check, x: Value) -> None:
+        if x.dtype.kind == "f" or x.dtype == UINT64:
+            x, low, high = self.wide(x), float(check.low), float(check.high)
+        else:
+            x, low, high = convert(x, INT64), math.ceil(max(check.low, -(2**63))), int(min(check.high, 2**63 - 1) // 1)
+        passes = self.logical_and(self.greater_equal(x, low), self.less_equal(x, high))
+        if check.whole and x.dtype.kind == "f":
+            passes = self.logical_and(passes, self.equal(self.floor(x), x))
+        self.requirements.append(Requirement(argument, check, passes, x))
+
+    def codes(self, argument: str, check: Check, x: Value) -> Value:
+        self.require(argument, check, x)
+        return convert(x, INT64)
+
+    def wide(self, x: Value) -> Value:
+        return convert(x, FLOAT64)
+
+    def comparable(self, x: Value) -> Value:
+        return convert(x, comparable_dtype(x.dtype))
+
+    def best(self, argument: str, scores: Value) -> Value:
+        self.require(argument, NOT_NAN, scores)
+        if not scores.varies:
+            return lift(0, INT64).reshaped((ROWS,))
+        scores = self.comparable(scores)
+        number = c_type(scores.dtype)
+        pair = f"Best<{number}>"
+        first = Reduction("First", pair, f"{{{_LOWEST[number]}, args.width}}", pair + "{{{}, column}}", scores)
+        return Value(INT64, (ROWS,), "{}.column", first)
+
+    def pick(self, x: Value, column: Value) -> Value:
+        return Pick(x, convert(column, INT64))
+
+    def columns(self, x: Value) -> Value:
+        return Value(INT64, x.shape[-1:], "column" if x.varies else "0")
+
+    def lookup(self, table: Table, index: Value) -> Value:
+        if not isinstance(table, Table):
+            raise Untraceable("a lookup in other than rows.table")
+        address = "args.table + clamp_index({}, args.table_size) * args.table_step"
+        return loaded(
+            table.dtype, index.shape, f"*(const {stored_type(table.dtype)}*)({address})", convert(index, INT64)
+        )
+
+    # Only in kernels
+
+    def half_bits(self, x: Value) -> Value:
+        """The 16 bits of an input that is stored as float16 or bfloat16."""
+        if x.stored is None or x.stored[0].itemsize != 2 or x.dtype != FLOAT32:
+            raise Untraceable("half_bits of other than a 16-bit float input")
+        return Value(INT64, x.shape, f"(i64){x.stored[1]}")
+
+    def bits(self, x: Value) -> Value:
+        """The bits of a float32 or a float64, as int64."""
+        if x.dtype == FLOAT64:
+            return Value(INT64, x.shape, "(i64)bits_of({})", x)
+        if x.stored is not None and x.stored[0] == FLOAT32:
+            return Value(INT64, x.shape, f"(i64){x.stored[1]}")
+        return Value(INT64, x.shape, "(i64)to_float32({})", x)
+
+    def from_bits(self, bits: Value, dtype: np.dtype) -> Value:
+        return Value(dtype, bits.shape, "from_bits({})" if dtype == FLOAT64 else "from_float32((u32){})", bits)
+
+
+def comparable_dtype(dtype: np.dtype) -> np.dtype:
+    """Floats are compared as float64, since CuPy takes float32 subnormals for zero."""
+    return dtype if dtype == UINT64 else INT64 if dtype.kind in "biu" else FLOAT64
+
+
+def _reduce(reducer: str, x: Value, axis: Any, keepdims: bool) -> Value:
+    if x.ndim != 2 or axis not in (1, -1):
+        raise Untraceable("a reduction over the rows")
+    source = lift(x, INT64) if x.dtype == BOOL else x
+    number = c_type(source.dtype)
+    start = {"Sum": "0", "Max": _LOWEST[number], "Min": _HIGHEST[number]}[reducer]
+    result = convert(Reduction(reducer, number, start, "{}", source), x.dtype) if x.varies else x
+    return result.reshaped((ROWS, 1) if keepdims else (ROWS,))
