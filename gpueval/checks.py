@@ -4,11 +4,14 @@ import math
 import os
 import sys
 import warnings
-from collections.abc import Collection
-from functools import lru_cache
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 LARGEST = sys.float_info.max
+_QUIET = ContextVar("quiet", default=False)
 
 
 class UndefinedMetricWarning(UserWarning):
@@ -35,7 +38,7 @@ class BadValue(ValueError):
         if math.isnan(self.value):
             return f"{self.argument} contains NaN or a missing value."
         found = f"{self.argument} contains {self.value:.15g}"
-        if self.check.whole and not self.value.is_integer():
+        if self.check.whole and self.check != MASK and not self.value.is_integer():
             return f"{found}, which is not a class label. Were scores or continuous values passed as {self.argument}?"
         return f"{found}, but {self.check.cause}."
 
@@ -44,6 +47,7 @@ NOT_NAN = Check("it must be a number", -math.inf, math.inf)
 FINITE = Check("infinite values are not allowed", -LARGEST, LARGEST)
 WEIGHT = Check("weights must be finite and not negative", 0, LARGEST)
 BINARY = Check("the labels must be 0 or 1", 0, 1, whole=True)
+MASK = Check("a mask must be true or 1 to keep a row, and false or 0 to leave it out", 0, 1, whole=True)
 PROBABILITY = Check("probabilities must lie in [0, 1] (an Evaluator or a report takes from_logits=True)", 0, 1)
 WHOLE = Check("labels must fit in 64 bits", -(2**63), 2**63 - 1, whole=True)
 
@@ -76,8 +80,31 @@ def listed(items: Any, most: int = 8) -> str:
     return ", ".join(shown) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence `warn` in this thread alone, which `warnings.catch_warnings` cannot do."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
+
+
+@cache
+def _also(theirs: type[Warning]) -> type[Warning]:
+    return type("UndefinedMetricWarning", (UndefinedMetricWarning, theirs), {"__reduce__": _as_plain_warning})
+
+
+def _as_plain_warning(warning: Warning) -> tuple[Any, ...]:
+    return UndefinedMetricWarning, warning.args
+
+
 def warn(message: str, category: type[Warning] = UndefinedMetricWarning) -> None:
     """Warn at the caller's line, however deep in the package the cause was found."""
+    if _QUIET.get():
+        return
+    if category is UndefinedMetricWarning and "sklearn.exceptions" in sys.modules:
+        category = _also(sys.modules["sklearn.exceptions"].UndefinedMetricWarning)  # so users' filters still match
     package, frame, level = os.path.dirname(__file__) + os.sep, sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1

@@ -57,12 +57,12 @@ class Ordered:
             return sum(self.map(lambda xp, steps: int(xp.sum(_pairs(xp, _as_integers(xp, steps))))))
         return self.sum(_pairs)
 
-    def score_at(self, mass: Any, *, past: bool = False) -> Any:
-        """The best score at which the cumulative mass reaches `mass`, or goes `past` it; -inf if it never does."""
+    def score_at(self, mass: Any) -> Any:
+        """The best score at which the cumulative mass reaches `mass`; -inf if it never does."""
 
         def reached(xp: Any, steps: Steps) -> Array:
-            total, wanted = steps.tp + steps.fp, steps.beside(mass)
-            return xp.where(total > wanted if past else total >= wanted, steps.score, -xp.inf)
+            total = steps.tp + steps.fp
+            return xp.where((total >= steps.beside(mass)) & (total > 0), steps.score, -xp.inf)
 
         return self.max(reached)
 

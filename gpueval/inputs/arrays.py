@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Array, Backend
+from gpueval.backends import Array, Backend, locate
 from gpueval.backends.locate import FINDERS
 
 
@@ -77,6 +77,12 @@ def numbers(backend: Backend, name: str, x: Any) -> Array:
     if backend.kind(array) == "?":
         raise ValueError(f"{name} must hold real numbers, but its dtype is {array.dtype}.")
     return array
+
+
+def option_array(name: str, x: Any) -> np.ndarray:
+    """A small numeric option, from any library or device, as float64 on the host."""
+    with locate(x) as backend:
+        return backend.to_host(backend.widen_half(numbers(backend, name, x))).astype(np.float64)
 
 
 def squeezed(name: str, x: Array) -> Array:

@@ -1,10 +1,11 @@
 """Labels and group keys of any ordinary kind, as numbers on the backend."""
 
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends import HOST, Array, Backend, Rows
+from gpueval.backends import HOST, Array, Backend, Rows, locate
 from gpueval.checks import WHOLE, BadValue, listed
 from gpueval.inputs.arrays import (
     host_array,
@@ -69,10 +70,9 @@ def read_labels(backend: Backend, name: str, x: Any) -> Labels:
     if values is None:
         return Labels(numbers(backend, name, codes))
     present = np.array([not is_missing(value) for value in values], bool)
-    if values.dtype == object and all(hasattr(value, "__float__") for value in values[present]):
-        if not any(isinstance(value, (str, bytes)) for value in values[present]):
-            values = objects_to_numbers(name, np.append(values, None) if (codes < 0).any() else values)
-            return Labels(backend.asarray(values[codes]))
+    if values.dtype == object and all(isinstance(value, (Number, np.bool_)) for value in values[present]):
+        values = objects_to_numbers(name, np.append(values, None) if (codes < 0).any() else values)
+        return Labels(backend.asarray(values[codes]))
     try:
         names, places = np.unique(values[present], return_inverse=True)
     except TypeError as error:
@@ -157,9 +157,12 @@ def encode_groups(backend: Backend, name: str, x: Any, *, allow_missing: bool = 
 
 def label_list(name: str, labels: Any) -> list[Any]:
     """A `labels=` argument as distinct Python values."""
-    values = (labels.tolist() if hasattr(labels, "tolist") else None) or [
-        label.item() if hasattr(label, "item") else label for label in labels
-    ]
+    if isinstance(labels, (list, tuple, range)):
+        values = [label.item() if hasattr(label, "item") else label for label in labels]
+    else:
+        with locate(labels) as backend:
+            array = backend.to_host(backend.asarray(labels)) if is_device_array(labels) else host_array(name, labels)
+        values = array.ravel().tolist()
     if not values or len(set(values)) < len(values):
         raise ValueError(f"{name} must name at least one label, and none twice; got {values}.")
     return values

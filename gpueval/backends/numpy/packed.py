@@ -90,7 +90,7 @@ def rank_packed(backend: NumpyBackend, rows: Rows) -> Packed | None:
             if misfits:
                 return
             label, out = backend.widen_half(labels[span]), keys[span]
-            score = backend.widen_half(scores[span]).astype(layout.real, copy=False)
+            score = np.ascontiguousarray(backend.widen_half(scores[span]), layout.real)
             if layout.encode(score, out):
                 ops.require(rows.names[0], BINARY, label)
                 out |= label.astype(layout.key)
@@ -149,8 +149,8 @@ class Packed(Ordered):
             return _twice_wins_within(self.keys, self.positives)
         return sum(each(lambda p: _twice_wins_within(p[0], p[1]) + 2 * p[2] * (len(p[0]) - p[1]), self._placed))
 
-    def score_at(self, mass: Any, *, past: bool = False) -> Any:
-        rank = max(math.floor(mass) + 1 if past else math.ceil(mass), 1)
+    def score_at(self, mass: Any) -> Any:
+        rank = max(math.ceil(mass), 1)
         return self.layout.decode(self.keys[-rank:][:1])[0] if rank <= len(self.keys) else -math.inf
 
     def _steps(self, block: np.ndarray, positives: int, tp_above: int, fp_above: int) -> Steps:

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from gpueval.backends.rows import ROW_ARRAYS, Rows
-from gpueval.checks import WEIGHT
+from gpueval.checks import MASK, WEIGHT
 
 Index = tuple[Any, ...]
 
@@ -34,6 +34,8 @@ def load_block(xp: Any, backend: Any, rows: Rows, index: Index | None) -> Rows:
                 array = xp.reshape(array, (-1, *rows[field].shape[rows.axes :]))
             arrays[field] = backend.widen_half(array)
     y_true, _, weight, keep, _, _ = arrays
+    if keep is not None and keep.dtype != xp.bool:
+        keep = xp.codes("mask", MASK, keep) == 1
     if rows.ignore is not None:
         wanted = xp.wide(y_true) != rows.ignore
         keep = wanted if keep is None else keep & wanted

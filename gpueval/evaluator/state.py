@@ -1,0 +1,63 @@
+"""The stored form of an evaluator."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gpueval.metrics.naming import Metric
+
+FORMAT = "gpueval.Evaluator"
+VERSION = 1
+
+
+def _plain(value: Any) -> Any:
+    """An option as JSON, the same however it was held."""
+    if isinstance(value, Mapping):
+        return {"items": sorted(([_plain(key), _plain(item)] for key, item in value.items()), key=json.dumps)}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, (list, tuple, range)):
+        return [_plain(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def described(metric: Metric, task: str) -> str:
+    options = {name: _plain(value) for name, value in metric.options_for(task).items()}
+    return f"{metric.table_name} {json.dumps(options, sort_keys=True)}" if options else metric.table_name
+
+
+def _checksum(state: Mapping[str, Any]) -> int:
+    header = [state["config"], state["width"], [str(name) for name in state["group_names"]]]
+    checksum = zlib.crc32(json.dumps(header, sort_keys=True).encode())
+    for name, array in sorted(state["arrays"].items()):
+        checksum = zlib.crc32(f"{name} {array.dtype.str} {array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.ravel().view(np.uint8), checksum)
+    return checksum
+
+
+def packed(config: dict[str, Any], width: int, group_names: list[Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    state = {"format": FORMAT, "version": VERSION, "config": config, "width": width}
+    state |= {"group_names": group_names, "arrays": arrays}
+    return state | {"checksum": _checksum(state)}
+
+
+def require_intact(state: Any) -> None:
+    if not isinstance(state, Mapping) or state.get("format") != FORMAT:
+        raise ValueError("This is not the state of a gpueval.Evaluator.")
+    if isinstance(version := state.get("version"), int) and version > VERSION:
+        raise ValueError(f"The state has format version {version}, but this gpueval reads up to {VERSION}. Upgrade it.")
+    try:
+        intact = version == VERSION and state["checksum"] == _checksum(state)
+    except (KeyError, AttributeError, TypeError, ValueError) as error:
+        raise ValueError(f"The state is damaged: {error!r}.") from error
+    if not intact:
+        raise ValueError("The state is damaged: its version or checksum does not match.")
+
+
+def require_same(config: Mapping[str, Any], other: Mapping[str, Any]) -> None:
+    for name, value in config.items():
+        if other.get(name) != value:
+            raise ValueError(f"The configurations differ in {name}: {value!r} here, but {other.get(name)!r} there.")

@@ -1,0 +1,130 @@
+"""How often the predicted label is right."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gpueval.backends import Array
+from gpueval.checks import listed, warn
+from gpueval.inputs.arrays import option_array
+from gpueval.inputs.labels import label_list
+from gpueval.metrics.averaging import counts_of, ratio, require_listed, require_single_label, require_weights
+from gpueval.metrics.calling import of_labels
+from gpueval.summaries.moments import Term
+from gpueval.summaries.reading import Reading
+from gpueval.summaries.source import Summaries
+
+
+def row_is(xp: Any, reading: Reading, right: bool) -> Array:
+    errors = reading.row_counts[1] + reading.row_counts[2]
+    return xp.wide(errors == 0 if right else errors != 0)
+
+
+def _share(summaries: Summaries, right: bool, normalize: bool) -> Array:
+    if summaries.setup.task == "multilabel":
+        (moment,) = summaries.moments(Term(row_is, (right,), whole_rows=True))
+        return (moment.mean if normalize else moment.value)[..., 0]
+    confusion = summaries.confusion()
+    mass = confusion.xp.sum(confusion.counts.tp if right else confusion.counts.fn, axis=-1)
+    return mass / confusion.total if normalize else mass
+
+
+def accuracy(summaries: Summaries, normalize: bool = True) -> Array:
+    return _share(summaries, True, normalize)
+
+
+def zero_one(summaries: Summaries, normalize: bool = True) -> Array:
+    return _share(summaries, False, normalize)
+
+
+def hamming(summaries: Summaries) -> Array:
+    if summaries.setup.task != "multilabel":
+        return zero_one(summaries)
+    tp, fp, fn, tn = (mass.sum(axis=-1) for mass in summaries.confusion().counts)
+    return (fp + fn) / (tp + fp + fn + tn)
+
+
+def balanced_accuracy(summaries: Summaries, adjusted: bool = False) -> Array:
+    require_single_label(summaries, "Balanced accuracy")
+    confusion = summaries.confusion()
+    xp, occurs = confusion.xp, confusion.actual > 0
+    if confusion.listed and not xp.all(occurs):
+        warn("Some predicted classes never occur in y_true, and are left out of the average.", UserWarning)
+    recalls = xp.sum(xp.where(occurs, confusion.counts.tp / confusion.actual, 0.0), axis=-1)
+    n_classes = xp.sum(xp.astype(occurs, xp.float64), axis=-1)
+    if not adjusted:
+        return recalls / n_classes
+    return ratio(recalls - 1, n_classes - 1, "Adjusted balanced accuracy is undefined for one class.", xp=xp)
+
+
+def weighted_accuracy(summaries: Summaries, class_weight: Any, labels: Any = None) -> Array:
+    require_single_label(summaries, "Weighted accuracy")
+    confusion = summaries.confusion()
+    if isinstance(class_weight, Mapping):
+        labels = label_list("labels", list(class_weight) if labels is None else labels)
+        if missing := [label for label in labels if label not in class_weight]:
+            raise ValueError(f"class_weight has no weight for {listed(missing)}.")
+        class_weight = [class_weight[label] for label in labels]
+    labels = sorted(confusion.classes) if labels is None else label_list("labels", labels)
+    require_listed(confusion, labels, "class_weight or labels")
+    weights = option_array("class_weight", class_weight)
+    if weights.shape != (len(labels),):
+        raise ValueError(f"class_weight has shape {weights.shape}, but there are {len(labels)} classes.")
+    require_weights("class_weight", weights)
+    xp, right = confusion.xp, counts_of(confusion, labels).tp
+    weights = xp.asarray(weights * len(labels) / weights.sum(), device=right.device)
+    return xp.sum(right * weights, axis=-1) / confusion.total
+
+
+def accuracy_score(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None) -> float:
+    """The share of rows that are right, or without `normalize` their mass. A multilabel row must be wholly right.
+
+    Examples:
+        >>> accuracy_score(["cat", "dog", "dog", "owl"], ["cat", "dog", "owl", "owl"])
+        0.75
+    """
+    return of_labels(accuracy, y_true, y_pred, sample_weight, normalize=normalize)
+
+
+def zero_one_loss(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None) -> float:
+    """The share of rows that are wrong, or without `normalize` their mass.
+
+    Examples:
+        >>> zero_one_loss([0, 1, 2, 2], [0, 1, 1, 2])
+        0.25
+    """
+    return of_labels(zero_one, y_true, y_pred, sample_weight, normalize=normalize)
+
+
+def hamming_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """The share of single labels that are wrong.
+
+    Examples:
+        >>> hamming_loss([[1, 0], [1, 1]], [[1, 0], [0, 1]])
+        0.25
+    """
+    return of_labels(hamming, y_true, y_pred, sample_weight)
+
+
+def balanced_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False) -> float:
+    """The mean recall of the classes in `y_true`; `adjusted` rescales it so that chance is 0.
+
+    Examples:
+        >>> balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
+        0.5
+    """
+    return of_labels(balanced_accuracy, y_true, y_pred, sample_weight, adjusted=adjusted)
+
+
+def weighted_accuracy_score(
+    y_true: Any, y_pred: Any, *, class_weight: Any, labels: Any = None, sample_weight: Any = None
+) -> float:
+    """Accuracy in which a right row counts its class's weight, the weights being scaled to average 1.
+
+    `class_weight` is a sequence in label order, or a mapping. The result can exceed 1, when a common class has a high
+    weight: for a score in [0, 1] that treats the classes alike, use `balanced_accuracy_score`.
+
+    Examples:
+        >>> weighted_accuracy_score(["a", "a", "a", "b"], ["a", "a", "a", "a"], class_weight={"a": 3, "b": 1})
+        1.125
+    """
+    return of_labels(weighted_accuracy, y_true, y_pred, sample_weight, class_weight=class_weight, labels=labels)

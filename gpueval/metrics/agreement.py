@@ -1,0 +1,145 @@
+"""Agreement beyond chance: Matthews' correlation, Cohen's kappa and the likelihood ratios."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends import Array, locate
+from gpueval.checks import require_number, require_option, warn
+from gpueval.inputs.labels import label_list
+from gpueval.metrics.averaging import counts_of, ratio, require_single_label
+from gpueval.metrics.calling import applied, of_labels
+from gpueval.summaries.moments import Term
+from gpueval.summaries.of_labels import LabelPair
+from gpueval.summaries.reading import Reading
+from gpueval.summaries.source import Summaries
+
+
+def matthews(summaries: Summaries) -> Array:
+    require_single_label(summaries, "The Matthews correlation")
+    confusion = summaries.confusion()
+    xp, total = confusion.xp, confusion.total[..., None]
+    # Per class and as shares, so that nothing cancels or overflows.
+    tp, fp, fn, tn = (mass / total for mass in confusion.counts)
+    spreads = xp.sum((tp + fn) * (fp + tn), axis=-1) * xp.sum((tp + fp) * (fn + tn), axis=-1)
+    return ratio(xp.sum(tp * tn - fp * fn, axis=-1), xp.sqrt(spreads), None, 0.0, xp)
+
+
+def class_distance(xp: Any, reading: Reading, power: int) -> Array:
+    distance = xp.abs(xp.wide(reading.label - reading.decision))
+    return distance if power == 1 else distance * distance
+
+
+def _chance_distance(first: np.ndarray, second: np.ndarray, power: int) -> np.ndarray:
+    """The mean |i - j| ** power between independent draws from two distributions, in time linear in the classes."""
+    if power == 1:
+        below = [share.cumsum(axis=-1)[..., :-1] for share in (first, second)]
+        above = [share[..., ::-1].cumsum(axis=-1)[..., ::-1][..., 1:] for share in (first, second)]
+        return (below[0] * above[1] + below[1] * above[0]).sum(axis=-1)
+    place = np.arange(first.shape[-1]) - first.argmax(axis=-1, keepdims=True)
+    means = [(share * place).sum(axis=-1, keepdims=True) for share in (first, second)]
+    spread = first * (place - means[0]) ** 2 + second * (place - means[1]) ** 2
+    return spread.sum(axis=-1) + (means[0] - means[1])[..., 0] ** 2
+
+
+def kappa(summaries: Summaries, weights: str | None = None, replace_undefined_by: float = math.nan) -> Array:
+    require_single_label(summaries, "Cohen's kappa")
+    require_option("weights", weights, (None, "linear", "quadratic"))
+    if replace_undefined_by == replace_undefined_by:
+        require_number("replace_undefined_by", replace_undefined_by, -1, 1)
+    confusion = summaries.confusion()
+    xp, (_, _, fn, tn), total = confusion.xp, confusion.counts, confusion.total
+    if weights is None or summaries.setup.task == "binary":
+        observed = xp.sum(fn, axis=-1) / total
+        chance = xp.sum(confusion.actual / total[..., None] * (fn + tn), axis=-1) / total
+    else:
+        power = 1 if weights == "linear" else 2
+        observed = summaries.moments(Term(class_distance, (power,)))[0].mean[..., 0]
+        chance = _chance_distance(confusion.actual / total[..., None], confusion.predicted / total[..., None], power)
+    message = f"Cohen's kappa is undefined when only one class occurs, and is given as {replace_undefined_by}."
+    return ratio(chance - observed, chance, message, replace_undefined_by, xp)
+
+
+def _replacements(replace_undefined_by: Any) -> tuple[float, float]:
+    if isinstance(replace_undefined_by, Mapping) and {"LR+", "LR-"} <= replace_undefined_by.keys():
+        plus, minus = replace_undefined_by["LR+"], replace_undefined_by["LR-"]
+    elif replace_undefined_by == 1 or replace_undefined_by != replace_undefined_by:
+        plus = minus = replace_undefined_by
+    else:
+        raise ValueError("replace_undefined_by must be NaN, 1.0, or a mapping with the keys 'LR+' and 'LR-'.")
+    return (
+        plus if plus != plus else require_number("replace_undefined_by['LR+']", plus, 1),
+        minus if minus != minus else require_number("replace_undefined_by['LR-']", minus, 0, 1),
+    )
+
+
+def likelihood_ratios(
+    summaries: Summaries, labels: Any = None, replace_undefined_by: Any = math.nan
+) -> tuple[Any, Any]:
+    require_single_label(summaries, "A likelihood ratio")
+    fills, confusion = _replacements(replace_undefined_by), summaries.confusion()
+    labels = list(confusion.classes) if labels is None else label_list("labels", labels)
+    if len({*labels, *confusion.classes}) != 2 or len(labels) != 2:
+        raise ValueError("Likelihood ratios need exactly two classes; labels=[negative, positive] names them.")
+    xp, (tp, fp, fn, tn) = confusion.xp, (mass[..., 0] for mass in counts_of(confusion, labels[1:]))
+    if xp.any(tp + fn == 0):
+        warn("The likelihood ratios are undefined when y_true has no positive row.")
+    message = "The {} likelihood ratio is undefined with no {}, and is given as {}."
+    plus = ratio(tp / (tp + fn) * (fp + tn), fp, message.format("positive", "false positives", fills[0]), fills[0], xp)
+    minus = ratio(fn / (tp + fn) * (fp + tn), tn, message.format("negative", "true negatives", fills[1]), fills[1], xp)
+    return plus, minus
+
+
+def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """The correlation between the true and the predicted class; 0 when either is constant.
+
+    Examples:
+        >>> matthews_corrcoef([1, 1, 0, 0], [0, 0, 1, 1])
+        -1.0
+    """
+    return of_labels(matthews, y_true, y_pred, sample_weight)
+
+
+def cohen_kappa_score(
+    y1: Any,
+    y2: Any,
+    *,
+    labels: Any = None,
+    weights: str | None = None,
+    sample_weight: Any = None,
+    replace_undefined_by: float = math.nan,
+) -> float:
+    """One less the ratio of two raters' disagreement to that of chance.
+
+    With `weights` "linear" or "quadratic", a disagreement counts by the distance between the classes in label order.
+    Rows with a class outside `labels` are left out.
+
+    Examples:
+        >>> cohen_kappa_score([0, 0, 1, 1], [0, 1, 1, 1])
+        0.5
+    """
+    with locate(y2, y1, sample_weight) as backend:
+        pair: Any = LabelPair(backend, y1, y2, sample_weight, ("y1", "y2"))
+        if labels is not None and not pair.multilabel:
+            pair = pair.among(label_list("labels", labels))
+            if pair is None:
+                warn(f"Cohen's kappa is undefined when no row has both its classes in labels={labels!r}.")
+                return replace_undefined_by
+        return applied(kappa, backend, pair, {"weights": weights, "replace_undefined_by": replace_undefined_by})
+
+
+def class_likelihood_ratios(
+    y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None, replace_undefined_by: Any = math.nan
+) -> tuple[float, float]:
+    """How much a positive and a negative prediction multiply the odds: tpr / fpr, and fnr / tnr.
+
+    `labels` is [negative, positive].
+
+    Examples:
+        >>> class_likelihood_ratios([1, 1, 0, 0, 0, 0], [1, 1, 1, 0, 0, 0])
+        (4.0, 0.0)
+    """
+    options = {"labels": labels, "replace_undefined_by": replace_undefined_by}
+    return of_labels(likelihood_ratios, y_true, y_pred, sample_weight, **options)

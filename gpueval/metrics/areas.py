@@ -1,0 +1,171 @@
+"""Single numbers from a ranking: the areas under its curves, and their averages. `area_scores` has the functions."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends import Array
+from gpueval.backends.ordered import Ordered, Steps
+from gpueval.checks import listed, quietly, require_number, require_option, warn
+from gpueval.metrics.averaging import ratio, weighted_mean
+from gpueval.summaries.ranking import Ranking
+from gpueval.summaries.source import Summaries
+
+Area = Callable[[Ordered], Any]
+ONE_CLASS = "{} is undefined when only one class occurs, and is given as NaN."
+NO_POSITIVES = "{} is undefined when no row is positive, and is given as NaN."
+
+
+def per_pair(ordered: Ordered, mass: Any, name: str) -> Any:
+    """`mass` as a share of the (positive, negative) pairs."""
+    return ratio(mass, 1.0 * ordered.positives * ordered.negatives, ONE_CLASS.format(name))
+
+
+def area_under_roc(ordered: Ordered) -> Any:
+    return per_pair(ordered, ordered.twice_wins() * 0.5, "The AUC")
+
+
+def partial_area_under_roc(ordered: Ordered, max_fpr: float) -> Any:
+    """The area up to `max_fpr`, rescaled as McClish did so that chance is 0.5 and perfection 1."""
+    most = max_fpr * ordered.negatives
+
+    def trapezoid(xp: Any, steps: Steps) -> Array:
+        full = steps.fp - steps.fp_before
+        width = xp.clip(xp.minimum(full, steps.beside(most) - steps.fp_before), 0.0, None)
+        return width * (steps.tp_before + 0.5 * (steps.tp - steps.tp_before) * width / xp.where(full > 0, full, 1.0))
+
+    chance = 0.5 * max_fpr**2
+    return 0.5 + 0.5 * (per_pair(ordered, ordered.sum(trapezoid), "The AUC") - chance) / (max_fpr - chance)
+
+
+def precision_at(xp: Any, tp: Array, fp: Array) -> Array:
+    return tp / xp.clip(tp + fp, 5e-324, None)  # a resample can leave its first steps empty
+
+
+def area_under_precision(ordered: Ordered) -> Any:
+    area = ordered.sum(lambda xp, steps: (steps.tp - steps.tp_before) * precision_at(xp, steps.tp, steps.fp))
+    return ratio(area, ordered.positives, NO_POSITIVES.format("Average precision"))
+
+
+def widest_gap(ordered: Ordered, corners: bool = False) -> Any:
+    """max |tpr - fpr| over the steps; or over the `corners` of their boxes, which bounds it within the steps."""
+    positives, negatives = ordered.positives, ordered.negatives
+
+    def gap(xp: Any, steps: Steps) -> Array:
+        p, n = steps.beside(positives), steps.beside(negatives)
+        if corners:
+            return xp.maximum(steps.tp * n - steps.fp_before * p, steps.fp * p - steps.tp_before * n)
+        return xp.abs(steps.tp * n - steps.fp * p)
+
+    return per_pair(ordered, ordered.max(gap), "The KS statistic")
+
+
+def over_columns(summaries: Summaries, area: Area, average: str | None) -> Any:
+    require_option("average", average, ("macro", "weighted", "micro", "samples", None))
+    if average == "samples" and summaries.setup.task == "multiclass":
+        raise ValueError("average='samples' is for multilabel input only.")
+    if summaries.setup.task == "binary":
+        return area(summaries.ranking().only)
+    if average == "samples":
+        return summaries.over_rows(area)
+    ranking = summaries.ranking()
+    if average == "micro":
+        return area(ranking.pooled)
+
+    def without_warning(ordered: Ordered) -> Any:
+        with quietly():
+            return area(ordered)
+
+    values = ranking.each(without_warning)
+    _warn_of_undefined(ranking, np.isnan(values), "have no value" if average is None else "are left out")
+    if average is None:
+        return values
+    return weighted_mean(np, values, ranking.each(lambda ordered: ordered.positives) if average == "weighted" else 1.0)
+
+
+def _warn_of_undefined(ranking: Ranking, undefined: np.ndarray, outcome: str) -> None:
+    columns = np.flatnonzero(undefined.reshape(-1, undefined.shape[-1]).any(axis=0))
+    if names := [ranking.classes[j] for j in columns if j != ranking.ignored]:
+        warn(f"The classes {listed(names)} lack positive or negative rows, so they {outcome}.")
+
+
+def _one_against_one(ranking: Ranking, average: str | None) -> Any:
+    """Hand and Till's mean over pairs of classes, in one sort a class: weighting each negative row by the inverse of
+    its class's mass adds up a class's AUCs against all the others.
+    """
+    require_option("average, for one-vs-one,", average, ("macro", "weighted"))
+    backend, k, first = ranking.backend, ranking.setup.width, ranking.rows(0)
+    xp, n_groups = backend.xp, ranking.n_groups
+    cell = first.y_true if n_groups is None or first.group is None else first.group * k + first.y_true
+    cell = xp.astype(cell, xp.int64, copy=False)
+    mass = backend.to_host(backend.bincount(cell, k * (1 if n_groups is None else n_groups), first.weight))
+    mass = mass.reshape(k if n_groups is None else (n_groups, k)) * 1.0
+    _warn_of_undefined(ranking, mass == 0, "are left out")
+
+    def against_others(j: int) -> tuple[Any, Any]:
+        own = mass[..., j : j + 1]
+        share = (own + mass if average == "weighted" else 1.0) * ((mass > 0) & (own > 0) & (np.arange(k) != j))
+        per_mass = np.where(np.arange(k) == j, 1.0, share) / np.where(mass > 0, mass, 1.0)
+        rows = ranking.rows(j)
+        weight = backend.take(backend.asarray(per_mass.ravel()), cell)
+        weight = weight if rows.weight is None else weight * rows.weight
+        ordered = ranking.order(rows._replace(y_true=rows.y_true == j, weight=weight))
+        return 0.5 * ordered.twice_wins(), share.sum(axis=-1)
+
+    ranking.whole = False
+    wins, shares = np.sum(backend.each(against_others, range(k)), axis=0)
+    return ratio(wins, shares, ONE_CLASS.format("The AUC"))
+
+
+def roc_auc(
+    summaries: Summaries, average: str | None = "macro", max_fpr: float | None = None, multi_class: str = "ovr"
+) -> Any:
+    if max_fpr is None or max_fpr == 1:
+        area: Area = area_under_roc
+    elif summaries.setup.task == "multiclass" or not require_number("max_fpr", max_fpr, 0, 1):
+        raise ValueError(f"max_fpr must be above 0, and is for binary and multilabel input only; got {max_fpr}.")
+    else:
+        area = partial(partial_area_under_roc, max_fpr=max_fpr)
+    if multi_class != "ovr":
+        require_option("multi_class", multi_class, ("ovr", "ovo"))
+        if summaries.setup.task == "multiclass":
+            return _one_against_one(summaries.ranking("pairs"), average)
+    return over_columns(summaries, area, average)
+
+
+def gini(summaries: Summaries, average: str | None = "macro") -> Any:
+    return 2 * roc_auc(summaries, average) - 1
+
+
+def average_precision(summaries: Summaries, average: str | None = "macro") -> Any:
+    return over_columns(summaries, area_under_precision, average)
+
+
+def ks(summaries: Summaries) -> Any:
+    return widest_gap(summaries.ranking().only)
+
+
+def highest_tpr(ordered: Ordered, fpr: float, optimistic: bool = False) -> Any:
+    negatives = ordered.negatives
+
+    def found(xp: Any, steps: Steps) -> Array:
+        return xp.where((steps.fp_before if optimistic else steps.fp) / steps.beside(negatives) <= fpr, steps.tp, 0.0)
+
+    return per_pair(ordered, ordered.max(found) * negatives, "The TPR at an FPR")
+
+
+def tpr_within(summaries: Summaries, fpr: float) -> Any:
+    return highest_tpr(summaries.ranking().only, require_number("fpr", fpr, 0, 1))
+
+
+def group_auc(summaries: Summaries, group_weight: str = "rows") -> Any:
+    require_option("group_weight", group_weight, ("rows", "uniform", "positives"))
+    ordered = summaries.ranking().within_groups
+    with quietly():
+        values = area_under_roc(ordered)
+    weights = {"rows": ordered.positives + ordered.negatives, "uniform": 1.0, "positives": ordered.positives}
+    if np.isnan(values).all():
+        warn("The group AUC is undefined when no group has both classes, and is given as NaN.")
+    return weighted_mean(np, values, weights[group_weight])

@@ -1,0 +1,112 @@
+"""How well predicted probabilities match the rates that are observed."""
+
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.ordered import Ordered, Steps
+from gpueval.checks import require_count, require_option
+from gpueval.metrics.calling import of_binary
+from gpueval.metrics.probability import predicted_rate
+from gpueval.summaries.counts import CalibrationBins
+from gpueval.summaries.moments import Term
+from gpueval.summaries.reading import sigmoid
+from gpueval.summaries.source import Batch, Summaries
+
+_MOST_BINS = 1_000_000
+
+
+def _quantile_edges(ordered: Ordered, n_bins: int) -> list[Any]:
+    """The score at or just below each inner quantile, which splits the rows as an interpolated quantile would."""
+    total = ordered.positives + ordered.negatives
+
+    def lightness(xp: Any, steps: Steps) -> Any:
+        mass = steps.tp + steps.fp - steps.tp_before - steps.fp_before
+        return xp.where(mass > 0, -mass, -1.0)
+
+    row = 1 if ordered.whole else np.minimum(-ordered.max(lightness), 1)  # the mass that stands for a single row
+    return [ordered.score_at((total - (total - row) * cut / n_bins) * (1 - 1e-12)) for cut in range(1, n_bins)]
+
+
+def _bins_of_ranking(summaries: Summaries, n_bins: int) -> np.ndarray:
+    """The table of `CalibrationBins` with quantile edges, where the rows cannot be read a second time."""
+    ordered, from_logits = summaries.ranking().only, summaries.setup.from_logits
+    summaries.moments(Term(predicted_rate))  # for its check that the scores are probabilities
+
+    def up_to(edge: Any, part: int) -> Any:
+        def term(xp: Any, steps: Steps) -> Any:
+            value = steps.tp - steps.tp_before
+            if part != 1:
+                value = value + steps.fp - steps.fp_before
+            if part == 2:
+                value = value * (sigmoid(xp, steps.score) if from_logits else steps.score)
+            return xp.where(steps.score <= steps.beside(edge), value, 0.0)
+
+        return ordered.sum(term)
+
+    edges = [*_quantile_edges(ordered, n_bins), np.inf]
+    running = np.array([[up_to(edge, part) for edge in edges] for part in range(3)])
+    return np.diff(np.moveaxis(running, (0, 1), (-2, -1)), axis=-1, prepend=0)
+
+
+def calibration_bins(summaries: Summaries, n_bins: int = 10, strategy: str = "uniform") -> np.ndarray:
+    """Each bin's mass, positive mass and sum of probabilities, along the first axis."""
+    require_option("strategy", strategy, ("uniform", "quantile"))
+    if require_count("n_bins", n_bins) > _MOST_BINS:
+        raise ValueError(f"n_bins must be at most {_MOST_BINS:,}; got {n_bins}.")
+    if strategy == "uniform":
+        table = summaries.counts(CalibrationBins(summaries.setup, n_bins))
+    elif isinstance(summaries, Batch) and not summaries.setup.from_logits:
+        edges = tuple(map(float, _quantile_edges(summaries.ranking().only, n_bins)))
+        table = summaries.counts(CalibrationBins(summaries.setup, n_bins, edges or None))
+    else:
+        table = _bins_of_ranking(summaries, n_bins)
+    return np.moveaxis(table, -2, 0)
+
+
+def reliability(summaries: Summaries, n_bins: int = 10, strategy: str = "uniform") -> tuple[np.ndarray, np.ndarray]:
+    mass, positives, predicted = calibration_bins(summaries, n_bins, strategy)
+    return (positives / mass)[mass > 0], (predicted / mass)[mass > 0]
+
+
+def calibration_error(summaries: Summaries, n_bins: int = 10, strategy: str = "uniform") -> Any:
+    mass, positives, predicted = calibration_bins(summaries, n_bins, strategy)
+    return np.abs(positives - predicted).sum(axis=-1) / mass.sum(axis=-1)
+
+
+def calibration_curve(
+    y_true: Any,
+    y_score: Any,
+    *,
+    n_bins: int = 10,
+    strategy: str = "uniform",
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> Any:
+    """(observed rate, mean predicted probability) in each bin that has rows, from the lowest.
+
+    The bins are of equal width ("uniform") or equal mass ("quantile"). A probability on an edge is in the lower bin.
+
+    Examples:
+        >>> calibration_curve([0, 1, 1, 1], [0.25, 0.25, 0.75, 1.0], n_bins=2)
+        (array([0.5, 1. ]), array([0.25 , 0.875]))
+    """
+    return of_binary(reliability, y_true, y_score, sample_weight, pos_label, n_bins=n_bins, strategy=strategy)
+
+
+def expected_calibration_error(
+    y_true: Any,
+    y_score: Any,
+    *,
+    n_bins: int = 10,
+    strategy: str = "uniform",
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> float:
+    """The gap between the observed rate and the mean probability in `calibration_curve`'s bins, averaged by mass.
+
+    Examples:
+        >>> expected_calibration_error([0, 1, 1, 1], [0.25, 0.25, 0.75, 1.0], n_bins=2)
+        0.1875
+    """
+    return of_binary(calibration_error, y_true, y_score, sample_weight, pos_label, n_bins=n_bins, strategy=strategy)

@@ -1,0 +1,223 @@
+"""Curves over every threshold. A row is predicted positive when its score is at least the threshold."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gpueval.backends import Array
+from gpueval.backends.ordered import Table
+from gpueval.checks import warn
+from gpueval.metrics.calling import of_binary
+from gpueval.metrics.matrices import binary_costs
+from gpueval.summaries.source import Summaries
+
+Curve = Callable[[Array, Array, Array], tuple[Array, ...]]  # of (score, tp, fp)
+Bend = Callable[[Array, Array], Array]  # of (tp, fp) at consecutive points: which inner ones are worth keeping
+
+
+def turns(tp: Array, fp: Array) -> Array:
+    """Where the next step differs from the last."""
+    up, across = tp[1:] - tp[:-1], fp[1:] - fp[:-1]
+    return (up[1:] != up[:-1]) | (across[1:] != across[:-1])
+
+
+def finds(tp: Array, fp: Array) -> Array:
+    """Where the last step or the next finds a positive."""
+    return tp[2:] != tp[:-2]
+
+
+def points(table: Table, curve: Curve, *, origin: bool = True, keep: Bend | None = None) -> tuple[Array, ...]:
+    """`curve` at each step, best first, after the `origin` where nothing is positive. `keep` thins the inner steps."""
+    backend, xp, last = table.backend, table.backend.xp, table.score.shape[0] - 1
+    whole = [slice(int(not origin), last + 1)]
+    inner = [slice(span.start + 2, span.stop + 2) for span in backend.spans(last - 2)]
+    if inner and (keep or len(inner) > 1):
+        whole = [slice(int(not origin), 2), *inner, slice(last, last + 1)]
+
+    def piece(span: slice) -> tuple[Array, ...]:
+        columns = [table.score[span], table.tp[span], table.fp[span]]
+        if keep and span.start >= 2 and span.stop <= last:
+            around = slice(span.start - 1, span.stop + 1)
+            kept = xp.nonzero(keep(table.tp[around], table.fp[around]))[0]
+            columns = [xp.take(column, kept) for column in columns]
+        return curve(*columns)
+
+    return backend.collect(piece, whole, last + 1)
+
+
+def _table(summaries: Summaries, *, negatives: bool = True) -> tuple[Table, float, float]:
+    """The steps and the two classes' masses, with a warning if a rate over them will be NaN."""
+    table = summaries.ranking().only.table()
+    if not table.positives:
+        warn("No row is positive, so rates over the positives are undefined, and are given as NaN.")
+    elif negatives and not table.negatives:
+        warn("No row is negative, so rates over the negatives are undefined, and are given as NaN.")
+    return table, float(table.positives), float(table.negatives)
+
+
+def _reversed(table: Table, columns: tuple[Array, ...]) -> tuple[Array, ...]:
+    return tuple(table.backend.xp.flip(column) for column in columns)
+
+
+def _counts(summaries: Summaries) -> tuple[Array, ...]:
+    table = summaries.ranking().only.table()
+    tn, fn = points(table, lambda _, tp, fp: (float(table.negatives) - fp, float(table.positives) - tp), origin=False)
+    return tn, table.fp[1:], fn, table.tp[1:], table.score[1:]
+
+
+def _roc(summaries: Summaries, drop: bool) -> tuple[Array, ...]:
+    table, p, n = _table(summaries)
+    return points(table, lambda score, tp, fp: (fp / n, tp / p, score), keep=turns if drop else None)
+
+
+def _precision_recall(summaries: Summaries, drop: bool) -> tuple[Array, ...]:
+    table, p, _ = _table(summaries, negatives=False)
+
+    def curve(score: Array, tp: Array, fp: Array) -> tuple[Array, ...]:
+        selected = tp + fp
+        return table.backend.xp.where(selected == 0, 1.0, tp / selected), tp / p, score
+
+    precision, recall, score = points(table, curve, keep=finds if drop else None)
+    return _reversed(table, (precision, recall, score[1:]))
+
+
+def _det(summaries: Summaries, drop: bool) -> tuple[Array, ...]:
+    table = summaries.ranking().only.table()
+    backend, xp, p, n = table.backend, table.backend.xp, float(table.positives), float(table.negatives)
+    if not (p and n):
+        raise ValueError("A DET curve needs both classes, but only one occurs in y_true.")
+    # From the last point with no false positive to the first with no false negative.
+    start = int(xp.searchsorted(table.fp, table.fp[:1], side="right")[0]) - 1
+    stop = int(xp.searchsorted(table.tp, table.tp[-1:])[0]) + 1
+    start = min(start, stop - 1)
+
+    def curve(span: slice) -> tuple[Array, ...]:
+        score, tp, fp = (column[start:stop][span] for column in (table.score, table.tp, table.fp))
+        return fp / n, (p - tp) / p, score
+
+    columns = backend.collect(curve, backend.spans(stop - start), stop - start)
+    if drop and stop - start > 2:
+        ends = xp.ones(1, dtype=xp.bool, device=backend.device)
+        kept = xp.nonzero(xp.concat([ends, finds(table.tp[start:stop], None), ends]))[0]
+        columns = tuple(backend.take(column, kept) for column in columns)
+    return _reversed(table, columns)
+
+
+def _gain(summaries: Summaries) -> tuple[Array, ...]:
+    table, p, n = _table(summaries, negatives=False)
+    return points(table, lambda score, tp, fp: ((tp + fp) / (p + n), tp / p, score))
+
+
+def _lift(summaries: Summaries) -> tuple[Array, ...]:
+    table, p, n = _table(summaries, negatives=False)
+    return points(
+        table, lambda score, tp, fp: ((tp + fp) / (p + n), tp * (p + n) / ((tp + fp) * p), score), origin=False
+    )
+
+
+def _ks(summaries: Summaries) -> tuple[Array, ...]:
+    fpr, tpr, score = _roc(summaries, drop=False)
+    return tpr, fpr, score
+
+
+def cost_at(costs: Any, tp: Array, fp: Array, positives: float, negatives: float) -> Array:
+    """The total cost where `tp` and `fp` are predicted positive. `costs` has the negative class first."""
+    (of_tn, of_fp), (of_fn, of_tp) = costs.tolist()
+    return of_tn * (negatives - fp) + of_fp * fp + of_fn * (positives - tp) + of_tp * tp
+
+
+def _cost(summaries: Summaries, cost_matrix: Any) -> tuple[Array, ...]:
+    table = summaries.ranking().only.table()
+    costs, p, n = binary_costs(cost_matrix, summaries.classes), float(table.positives), float(table.negatives)
+    return points(table, lambda score, tp, fp: (cost_at(costs, tp, fp, p, n), score))
+
+
+def confusion_matrix_at_thresholds(
+    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None
+) -> Any:
+    """(tn, fp, fn, tp, thresholds) at each distinct score, from the highest.
+
+    Examples:
+        >>> tn, fp, fn, tp, thresholds = confusion_matrix_at_thresholds([0, 1, 1], [0.2, 0.2, 0.7])
+        >>> tp, thresholds
+        (array([1., 2.]), array([0.7, 0.2]))
+    """
+    return of_binary(_counts, y_true, y_score, sample_weight, pos_label, absent=True)
+
+
+def roc_curve(
+    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = True
+) -> Any:
+    """(fpr, tpr, thresholds), from (0, 0) at an infinite threshold. `drop_intermediate` thins straight stretches.
+
+    Examples:
+        >>> roc_curve([0, 1, 1], [0.2, 0.2, 0.7])
+        (array([0., 0., 1.]), array([0. , 0.5, 1. ]), array([inf, 0.7, 0.2]))
+    """
+    return of_binary(_roc, y_true, y_score, sample_weight, pos_label, absent=True, drop=drop_intermediate)
+
+
+def precision_recall_curve(
+    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = False
+) -> Any:
+    """(precision, recall, thresholds), from the lowest threshold. The last point, (1, 0), has no threshold.
+
+    Examples:
+        >>> precision_recall_curve([0, 1], [0.2, 0.7])
+        (array([0.5, 1. , 1. ]), array([1., 1., 0.]), array([0.2, 0.7]))
+    """
+    return of_binary(_precision_recall, y_true, y_score, sample_weight, pos_label, absent=True, drop=drop_intermediate)
+
+
+def det_curve(
+    y_true: Any, y_score: Any, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = False
+) -> Any:
+    """(fpr, fnr, thresholds) from the lowest threshold, over the stretch where the two errors trade off.
+
+    Examples:
+        >>> det_curve([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9])
+        (array([0.5, 0.5, 0. ]), array([0. , 0.5, 0.5]), array([0.4, 0.6, 0.9]))
+    """
+    return of_binary(_det, y_true, y_score, sample_weight, pos_label, drop=drop_intermediate)
+
+
+def gain_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> Any:
+    """(fraction selected, fraction of the positives found, thresholds), from (0, 0) at an infinite threshold.
+
+    Examples:
+        >>> gain_curve([0, 1], [0.2, 0.7])
+        (array([0. , 0.5, 1. ]), array([0., 1., 1.]), array([inf, 0.7, 0.2]))
+    """
+    return of_binary(_gain, y_true, y_score, sample_weight, pos_label)
+
+
+def lift_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> Any:
+    """(fraction selected, lift, thresholds). Lift is the selected rows' rate of positives over the overall rate.
+
+    Examples:
+        >>> lift_curve([0, 1], [0.2, 0.7])
+        (array([0.5, 1. ]), array([2., 1.]), array([0.7, 0.2]))
+    """
+    return of_binary(_lift, y_true, y_score, sample_weight, pos_label)
+
+
+def ks_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> Any:
+    """(tpr, fpr, thresholds) at every distinct score, from (0, 0) at an infinite threshold.
+
+    Examples:
+        >>> ks_curve([0, 1], [0.2, 0.7])
+        (array([0., 1., 1.]), array([0., 0., 1.]), array([inf, 0.7, 0.2]))
+    """
+    return of_binary(_ks, y_true, y_score, sample_weight, pos_label)
+
+
+def cost_curve(y_true: Any, y_score: Any, *, cost_matrix: Any, pos_label: Any = None, sample_weight: Any = None) -> Any:
+    """(total cost, thresholds), from an infinite threshold that predicts no positive.
+
+    `cost_matrix` is [[tn, fp], [fn, tp]], or a mapping `{(true, predicted): cost}`, which is required when the
+    positive label does not sort last.
+
+    Examples:
+        >>> cost_curve([0, 1], [0.2, 0.7], cost_matrix=[[0, 1], [5, 0]])
+        (array([5., 0., 1.]), array([inf, 0.7, 0.2]))
+    """
+    return of_binary(_cost, y_true, y_score, sample_weight, pos_label, cost_matrix=cost_matrix)

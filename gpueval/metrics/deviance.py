@@ -1,0 +1,109 @@
+"""Tweedie deviances: squared error at power 0, Poisson at 1 and gamma at 2."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends import Array
+from gpueval.backends.ordered import Steps
+from gpueval.checks import FINITE, LARGEST, Check, require_number
+from gpueval.metrics.averaging import require_one_output
+from gpueval.metrics.calling import of_values
+from gpueval.metrics.errors import SQUARED_ERROR
+from gpueval.metrics.explained import explained, r2, target
+from gpueval.summaries.moments import Term
+from gpueval.summaries.reading import Reading
+from gpueval.summaries.source import Summaries
+
+_POSITIVE = Check("this deviance needs finite values above 0", 5e-324, LARGEST)
+_NOT_NEGATIVE = Check("this deviance needs finite values that are not negative", 0, LARGEST)
+
+
+def _unit_deviance(xp: Any, y: Array, mean: Array, power: float) -> Array:
+    if power == 1:
+        return 2.0 * (y * xp.log(xp.clip(y / mean, sys.float_info.min, None)) + (mean - y))
+    if power == 2:
+        return 2.0 * ((y / mean - 1.0) - xp.log(y / mean))
+    best = xp.clip(y, 0.0, None) ** (2 - power) / ((1 - power) * (2 - power))
+    return 2.0 * (best + mean ** (1 - power) * (mean / (2 - power) - y / (1 - power)))
+
+
+def deviance(xp: Any, reading: Reading, power: float) -> Array:
+    xp.require(reading.names[0], FINITE if power < 0 else _NOT_NEGATIVE if power < 2 else _POSITIVE, reading.raw_true)
+    xp.require(reading.names[1], _POSITIVE, reading.raw_pred)
+    return _unit_deviance(xp, xp.wide(reading.raw_true), xp.wide(reading.raw_pred), power)
+
+
+def _term(summaries: Summaries, power: float) -> Term:
+    require_one_output(summaries, "A Tweedie deviance")
+    if 0 < require_number("power", power, -LARGEST, LARGEST) < 1:
+        raise ValueError(f"No Tweedie distribution has a power between 0 and 1; got {power}.")
+    return Term(deviance, (float(power),)) if power else SQUARED_ERROR
+
+
+def tweedie(summaries: Summaries, power: float = 0) -> Any:
+    return summaries.moments(_term(summaries, power))[0].overall
+
+
+def poisson(summaries: Summaries) -> Any:
+    return tweedie(summaries, 1)
+
+
+def gamma(summaries: Summaries) -> Any:
+    return tweedie(summaries, 2)
+
+
+def d2_tweedie(summaries: Summaries, power: float = 0) -> Any:
+    term = _term(summaries, power)
+    if not power:
+        return r2(summaries)
+    loss, total = summaries.moments(term, Term(target))
+    targets, mean = summaries.ranking("targets").only, total.overall  # the deviance from a mean not yet known
+
+    def null_deviance(xp: Any, steps: Steps) -> Array:
+        centre = steps.beside(mean) + xp.zeros_like(steps.score)
+        return (steps.tp - steps.tp_before) * _unit_deviance(xp, steps.score, centre, float(power))
+
+    varies = targets.score_at(0.0) > targets.score_at(targets.positives)
+    return explained(loss, np.where(varies, targets.sum(null_deviance), 0.0)[..., None])[..., 0]
+
+
+def mean_tweedie_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None, power: float = 0) -> float:
+    """The mean deviance of the Tweedie distribution with this `power`, for one output.
+
+    Examples:
+        >>> mean_tweedie_deviance([1, 2], [2, 4], power=0)
+        2.5
+    """
+    return of_values(tweedie, y_true, y_pred, sample_weight, power=power)
+
+
+def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """The mean Poisson deviance, for counts and positive predictions.
+
+    Examples:
+        >>> mean_poisson_deviance([0, 2], [1, 2])
+        1.0
+    """
+    return of_values(poisson, y_true, y_pred, sample_weight)
+
+
+def mean_gamma_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """The mean gamma deviance, for positive values. It depends on their ratios alone.
+
+    Examples:
+        >>> round(mean_gamma_deviance([200], [100]), 4)
+        0.6137
+    """
+    return of_values(gamma, y_true, y_pred, sample_weight)
+
+
+def d2_tweedie_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, power: float = 0) -> float:
+    """The share of the Tweedie deviance of predicting the mean that the predictions remove.
+
+    Examples:
+        >>> d2_tweedie_score([1, 2, 3], [2, 2, 2], power=1)
+        0.0
+    """
+    return of_values(d2_tweedie, y_true, y_pred, sample_weight, power=power)

@@ -1,0 +1,213 @@
+"""Sizes of regression errors.
+
+`multioutput` combines the columns of a multi-output target: "uniform_average", "raw_values" for one value each, or a
+weight for each.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends import Array
+from gpueval.checks import LARGEST, Check, require_number
+from gpueval.metrics.averaging import over_outputs, require_one_output
+from gpueval.metrics.calling import of_values
+from gpueval.summaries.moments import Term
+from gpueval.summaries.reading import Reading
+from gpueval.summaries.source import Summaries
+
+_ABOVE_MINUS_ONE = Check("a logarithmic error needs finite values above -1", np.nextafter(-1, 0).item(), LARGEST)
+
+
+def squared_error(xp: Any, reading: Reading) -> Array:
+    return xp.square(reading.error)
+
+
+def absolute_error(xp: Any, reading: Reading) -> Array:
+    return xp.abs(reading.error)
+
+
+def relative_error(xp: Any, reading: Reading) -> Array:
+    return xp.abs(reading.error) / xp.clip(xp.abs(reading.y_true), sys.float_info.epsilon, None)
+
+
+def squared_log_error(xp: Any, reading: Reading) -> Array:
+    xp.require(reading.names[0], _ABOVE_MINUS_ONE, reading.raw_true)
+    xp.require(reading.names[1], _ABOVE_MINUS_ONE, reading.raw_pred)
+    return xp.square(xp.log1p(xp.wide(reading.raw_true)) - xp.log1p(xp.wide(reading.raw_pred)))
+
+
+def closeness(xp: Any, reading: Reading, tol: float, times_error: bool) -> Array:
+    square = xp.square(reading.error)
+    return (square if times_error else 1.0) / (square + tol)
+
+
+def negated_squared_error(xp: Any, reading: Reading) -> Array:
+    return -xp.square(reading.error)
+
+
+SQUARED_ERROR = Term(squared_error)
+
+
+def sse(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
+    return over_outputs(summaries.moments(SQUARED_ERROR)[0].value, multioutput)
+
+
+def mse(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
+    return over_outputs(summaries.moments(SQUARED_ERROR)[0].mean, multioutput)
+
+
+def rmse(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
+    return over_outputs(np.sqrt(mse(summaries, "raw_values")), multioutput)
+
+
+def mae(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
+    return over_outputs(summaries.moments(Term(absolute_error))[0].mean, multioutput)
+
+
+def mape(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
+    return over_outputs(summaries.moments(Term(relative_error))[0].mean, multioutput)
+
+
+def msle(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
+    return over_outputs(summaries.moments(Term(squared_log_error))[0].mean, multioutput)
+
+
+def rmsle(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
+    return over_outputs(np.sqrt(msle(summaries, "raw_values")), multioutput)
+
+
+def largest_error(summaries: Summaries) -> Any:
+    require_one_output(summaries, "max_error")
+    return summaries.moments(Term(absolute_error, kind="max"))[0].value[..., 0]
+
+
+def harmonic(summaries: Summaries, tol: float = 0.1, multioutput: Any = "uniform_average") -> Any:
+    tol = require_number("tol", tol, 0, LARGEST)
+    # The usual N / sum(1 / (se + tol)) - tol cancels when the errors are small.
+    above, below = summaries.moments(Term(closeness, (tol, True)), Term(closeness, (tol, False)))
+    return over_outputs(np.where(np.isinf(below.value), 0.0, above.value / below.value), multioutput)
+
+
+def reverse_harmonic(summaries: Summaries, tol: float = 0.1, multioutput: Any = "uniform_average") -> Any:
+    most, least = summaries.moments(Term(squared_error, kind="max"), Term(negated_squared_error, kind="max"))
+    return over_outputs(most.value - least.value - harmonic(summaries, tol, "raw_values"), multioutput)
+
+
+def sum_squared_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """The sum of the squared errors.
+
+    Examples:
+        >>> sum_squared_error([1, 2, 3], [1, 3, 5])
+        5.0
+    """
+    return of_values(sse, y_true, y_pred, sample_weight, multioutput=multioutput)
+
+
+def mean_squared_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """The mean of the squared errors.
+
+    Examples:
+        >>> mean_squared_error([1, 2], [2, 4])
+        2.5
+    """
+    return of_values(mse, y_true, y_pred, sample_weight, multioutput=multioutput)
+
+
+def root_mean_squared_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """The square root of each output's mean squared error.
+
+    Examples:
+        >>> root_mean_squared_error([0, 0], [1, 7])
+        5.0
+    """
+    return of_values(rmse, y_true, y_pred, sample_weight, multioutput=multioutput)
+
+
+def mean_absolute_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """The mean of the absolute errors.
+
+    Examples:
+        >>> mean_absolute_error([[1, 10], [2, 20]], [[2, 10], [4, 21]], multioutput="raw_values")
+        array([1.5, 0.5])
+    """
+    return of_values(mae, y_true, y_pred, sample_weight, multioutput=multioutput)
+
+
+def mean_absolute_percentage_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """The mean of |error| / |y_true|, as a fraction. A true value of 0 counts as float64's epsilon.
+
+    Examples:
+        >>> mean_absolute_percentage_error([100, 200], [150, 200])
+        0.25
+    """
+    return of_values(mape, y_true, y_pred, sample_weight, multioutput=multioutput)
+
+
+def mean_squared_log_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """The mean squared difference of log(1 + value).
+
+    Examples:
+        >>> round(mean_squared_log_error([0], [1]), 4)
+        0.4805
+    """
+    return of_values(msle, y_true, y_pred, sample_weight, multioutput=multioutput)
+
+
+def root_mean_squared_log_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """The square root of each output's `mean_squared_log_error`.
+
+    Examples:
+        >>> round(root_mean_squared_log_error([0], [1]), 4)
+        0.6931
+    """
+    return of_values(rmsle, y_true, y_pred, sample_weight, multioutput=multioutput)
+
+
+def max_error(y_true: Any, y_pred: Any) -> float:
+    """The greatest absolute error, for one output.
+
+    Examples:
+        >>> max_error([1, 2, 3], [1, 5, 2])
+        3.0
+    """
+    return of_values(largest_error, y_true, y_pred, None)
+
+
+def harmonic_squared_error(
+    y_true: Any, y_pred: Any, *, tol: float = 0.1, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """The harmonic mean of (squared error + `tol`), less `tol`: it follows the best-fitted rows.
+
+    Examples:
+        >>> harmonic_squared_error([0, 0], [0, 1], tol=0.5)
+        0.25
+    """
+    return of_values(harmonic, y_true, y_pred, sample_weight, tol=tol, multioutput=multioutput)
+
+
+def reverse_harmonic_squared_error(
+    y_true: Any, y_pred: Any, *, tol: float = 0.1, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """The greatest squared error plus the least, less `harmonic_squared_error`: it follows the worst-fitted rows.
+
+    Examples:
+        >>> reverse_harmonic_squared_error([0, 0], [0, 1], tol=0.5)
+        0.75
+    """
+    return of_values(reverse_harmonic, y_true, y_pred, sample_weight, tol=tol, multioutput=multioutput)

@@ -1,0 +1,86 @@
+"""The share of the targets' variance that predictions explain.
+
+Beside the usual values, `multioutput` may be "variance_weighted". A constant target gives 1 if it is predicted
+perfectly and otherwise 0; without `force_finite`, NaN and -inf.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends import Array
+from gpueval.checks import warn
+from gpueval.metrics.averaging import over_outputs
+from gpueval.metrics.calling import of_values
+from gpueval.metrics.errors import SQUARED_ERROR
+from gpueval.summaries.moments import Moment, Term
+from gpueval.summaries.reading import Reading
+from gpueval.summaries.source import Summaries
+
+
+def target(xp: Any, reading: Reading) -> Array:
+    return reading.y_true
+
+
+def error(xp: Any, reading: Reading) -> Array:
+    return reading.error
+
+
+TARGET_SPREAD = Term(target, kind="spread")
+
+
+def explained(loss: Moment, null: np.ndarray, force_finite: bool = True, least_rows: int = 2) -> np.ndarray:
+    """For each output, the share of the `null` model's total loss that is removed."""
+    share = 1 - loss.value / null
+    if force_finite and not null.all():
+        share = np.where(null == 0, loss.value == 0, share)
+    if (too_few := loss.rows < least_rows).any():
+        warn("A share of explained loss is undefined for fewer than two rows, and is given as NaN.")
+        return np.where(too_few, np.nan, share)
+    return share
+
+
+def r2(summaries: Summaries, multioutput: Any = "uniform_average", force_finite: bool = True) -> Any:
+    loss, spread = summaries.moments(SQUARED_ERROR, TARGET_SPREAD)
+    return over_outputs(explained(loss, spread.value, force_finite), multioutput, spread.value)
+
+
+def explained_variance(summaries: Summaries, multioutput: Any = "uniform_average", force_finite: bool = True) -> Any:
+    loss, spread = summaries.moments(Term(error, kind="spread"), TARGET_SPREAD)
+    return over_outputs(explained(loss, spread.value, force_finite, least_rows=1), multioutput, spread.value)
+
+
+def r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    multioutput: Any = "uniform_average",
+    force_finite: bool = True,
+) -> Any:
+    """The coefficient of determination: one less the squared error over that of predicting the mean.
+
+    Examples:
+        >>> r2_score([0, 1, 2, 3, 4], [1, 2, 3, 4, 5])
+        0.5
+    """
+    return of_values(r2, y_true, y_pred, sample_weight, multioutput=multioutput, force_finite=force_finite)
+
+
+def explained_variance_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    multioutput: Any = "uniform_average",
+    force_finite: bool = True,
+) -> Any:
+    """As `r2_score`, but a constant offset in the predictions is not held against them.
+
+    Examples:
+        >>> explained_variance_score([0, 1, 2, 3, 4], [1, 2, 3, 4, 5])
+        1.0
+    """
+    return of_values(
+        explained_variance, y_true, y_pred, sample_weight, multioutput=multioutput, force_finite=force_finite
+    )

@@ -1,0 +1,83 @@
+"""The gains table: the ranking cut into bins of equal mass."""
+
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.ordered import Ordered, Steps
+from gpueval.checks import require_count, warn
+from gpueval.metrics.calling import of_binary
+from gpueval.summaries.reading import sigmoid
+from gpueval.summaries.source import Summaries
+
+_MOST_BINS = 1_000_000
+_NUDGE = 1e-12  # of the total mass: a step that ends on an edge, up to rounding, belongs to one bin only
+
+
+def _cut(ordered: Ordered, edges: np.ndarray, from_logits: bool) -> np.ndarray:
+    """Each bin's positive mass, sum of finite scores, greatest score and least score."""
+    backend, nudge = ordered.backend, _NUDGE * edges[-1]
+
+    def within(xp: Any, steps: Steps) -> np.ndarray:
+        through, before = steps.tp + steps.fp, steps.tp_before + steps.fp_before
+        score = sigmoid(xp, steps.score) if from_logits else steps.score
+        finite = score if xp.isfinite(score[0]) and xp.isfinite(score[-1]) else xp.where(xp.isinf(score), 0.0, score)
+        low, high = float(before[0]), float(through[-1])
+
+        def step_at(mass: np.ndarray) -> Any:
+            return xp.clip(xp.searchsorted(through, backend.asarray(np.clip(mass, low, high))), 0, score.shape[0] - 1)
+
+        def read(index: Any, *columns: Any) -> np.ndarray:
+            return backend.to_host(xp.stack([xp.take(column, index) for column in columns]))
+
+        running = backend.cumulative(finite * (through - before))
+        end, start, tp, tp_before, total, value = read(
+            step_at(edges), through, before, steps.tp, steps.tp_before, running, finite
+        )
+        beyond = end - np.clip(edges, low, high)  # the part of the step that falls past the edge
+        positives = tp - (tp - tp_before) * np.where(beyond > 0, beyond / (end - start), 0)
+        shared = (edges[:-1] + nudge < high) & (edges[1:] - nudge > low)
+        greatest, least = (read(step_at(mass), score)[0] for mass in (edges[:-1] + nudge, edges[1:] - nudge))
+        extremes = np.where(shared, [greatest, -least], -np.inf)
+        return np.stack([np.diff(positives), np.diff(total - beyond * value), *extremes])
+
+    parts = np.array(ordered.map(within))
+    return np.concatenate([parts[:, :2].sum(axis=0), parts[:, 2:].max(axis=0) * [[1], [-1]]])
+
+
+def gains(summaries: Summaries, bins: int = 10) -> dict[str, np.ndarray]:
+    if require_count("bins", bins) > _MOST_BINS:
+        raise ValueError(f"bins must be at most {_MOST_BINS:,}; got {bins}.")
+    ordered = summaries.ranking().only
+    p, n = np.float64(ordered.positives), np.float64(ordered.negatives)
+    if not (p and n):
+        warn("Only one class occurs, so some columns of the gains table are undefined, and are given as NaN.")
+    edges = (p + n) * np.arange(bins + 1) / bins
+    positives, total, greatest, least = _cut(ordered, edges, summaries.setup.from_logits)
+    count, found = np.diff(edges), positives.cumsum()
+    infinite = np.where(np.isinf(greatest), greatest, 0) + np.where(np.isinf(least), least, 0)
+    return {
+        "min_score": least,
+        "max_score": greatest,
+        "mean_score": np.clip(total / count + infinite, least, greatest),
+        "count": count,
+        "positives": positives,
+        "event_rate": positives / count,
+        "lift": positives / count * (p + n) / p,
+        "cumulative_gain": found / p,
+        "cumulative_lift": found / edges[1:] * (p + n) / p,
+        "ks": np.abs(found / p - (edges[1:] - found) / (n or np.nan)),
+    }
+
+
+def gains_table(y_true: Any, y_score: Any, *, bins: int = 10, pos_label: Any = None, sample_weight: Any = None) -> Any:
+    """A dict of columns for `bins` bins of equal mass, best scores first. A tie across an edge is shared pro rata.
+
+    The columns are min_score, max_score, mean_score, count, positives, event_rate, lift, cumulative_gain,
+    cumulative_lift and ks.
+
+    Examples:
+        >>> gains_table([1, 1, 0, 1], [0.9, 0.8, 0.3, 0.1], bins=2)["positives"]
+        array([2., 1.])
+    """
+    return of_binary(gains, y_true, y_score, sample_weight, pos_label, bins=bins)

@@ -1,0 +1,178 @@
+"""How well each row's own scores rank its labels or documents."""
+
+import math
+from typing import Any
+
+from gpueval.backends import Array, Rows, locate
+from gpueval.checks import FINITE, LARGEST, Check, require_count, require_number
+from gpueval.inputs.arrays import numbers, per_row, require_same_shape, squeezed
+from gpueval.metrics.calling import Formula, applied
+from gpueval.summaries.moments import Term
+from gpueval.summaries.reading import Reading, Setup
+from gpueval.summaries.source import Batch, Summaries
+
+_RELEVANCE = Check("NDCG needs finite relevances that are not negative", 0, LARGEST)
+
+
+def _scores(reading: Reading) -> Array:
+    if reading.cells is not None:
+        raise ValueError("A metric that ranks each row's labels cannot leave out single cells, only whole rows.")
+    return reading.score
+
+
+def _in_order(xp: Any, score: Array, values: Array) -> tuple[Array, Array, Array]:
+    """Each row's `values`, best score first; and for each place, the first place of its tie and one past the last."""
+    n, k = score.shape
+    order = xp.flip(xp.argsort(xp.comparable(score), axis=-1, stable=False), axis=-1)
+    row_start = xp.arange(0, n * k, k, dtype=xp.int64, device=xp.device)[:, None]
+    score, values = (xp.lookup(xp.reshape(x, (-1,)), order + row_start) for x in (xp.comparable(score), values))
+    edge = xp.ones((n, 1), dtype=xp.bool, device=xp.device)
+    starts = xp.reshape(xp.concat([edge, score[:, 1:] != score[:, :-1]], axis=1), (-1,))
+    if xp.all(starts):
+        return values, xp.columns(score) + 0 * row_start, xp.columns(score) + 1 + 0 * row_start
+    bounds = xp.nonzero(xp.concat([starts, edge[0, :]]))[0]
+    tie = xp.reshape(xp.cumulative_sum(xp.astype(starts, xp.int64)), (n, k))
+    return values, xp.lookup(bounds, tie - 1) - row_start, xp.lookup(bounds, tie) - row_start
+
+
+def _ranks(xp: Any, reading: Reading) -> tuple[Array, Array, Array]:
+    """In order: 0/1 relevance, and how many labels and how many relevant ones score at least as high."""
+    relevant, _, rank = _in_order(xp, _scores(reading), reading.label)
+    n, k = relevant.shape
+    running = xp.cumulative_sum(xp.reshape(relevant, (-1,)), include_initial=True)
+    row_start = xp.arange(0, n * k, k, dtype=xp.int64, device=xp.device)[:, None]
+    return (
+        xp.wide(relevant),
+        xp.wide(rank),
+        xp.wide(xp.lookup(running, rank + row_start) - xp.lookup(running, row_start)),
+    )
+
+
+def row_precision(xp: Any, reading: Reading) -> Array:
+    relevant, rank, found = _ranks(xp, reading)
+    count = xp.sum(relevant, axis=-1)
+    return xp.where(count > 0, xp.sum(relevant * found / rank, axis=-1) / count, 1.0)
+
+
+def row_disorder(xp: Any, reading: Reading) -> Array:
+    relevant, rank, found = _ranks(xp, reading)
+    count = xp.sum(relevant, axis=-1)
+    return xp.sum(relevant * (rank - found), axis=-1) / xp.clip(count * (reading.setup.width - count), 1.0, None)
+
+
+def row_coverage(xp: Any, reading: Reading) -> Array:
+    score, relevant = xp.wide(_scores(reading)), reading.y_true
+    worst = -xp.max(xp.where(relevant > 0, -score, -xp.inf), axis=-1)
+    return xp.sum(xp.wide(score >= worst[:, None]), axis=-1) * xp.max(relevant, axis=-1)
+
+
+def row_gain(xp: Any, reading: Reading, k: int | None, normalized: bool) -> Array:
+    """Discounted gain in natural logs. Tied documents share the mean discount of their places."""
+    xp.require(reading.names[0], _RELEVANCE if normalized else FINITE, reading.raw_true)
+    relevance = xp.wide(reading.raw_true)
+    gain, first, stop = _in_order(xp, _scores(reading), relevance)
+    place = xp.wide(xp.columns(gain))
+    discount = xp.wide(place < (k or math.inf)) / xp.log(place + 2.0)
+    running = xp.cumulative_sum(discount, include_initial=True)
+    total = xp.sum(gain * (xp.lookup(running, stop) - xp.lookup(running, first)) / xp.wide(stop - first), axis=-1)
+    if not normalized:
+        return total
+    ideal = xp.sum(xp.sort(relevance, axis=-1, stable=False) * xp.flip(discount), axis=-1)
+    return xp.where(ideal > 0, xp.clip(total / ideal, None, 1.0), 0.0)
+
+
+def _mean(summaries: Summaries, function: Any, *arguments: Any) -> Any:
+    return summaries.moments(Term(function, arguments, whole_rows=True))[0].overall
+
+
+def ranking_precision(summaries: Summaries) -> Any:
+    return _mean(summaries, row_precision)
+
+
+def ranking_loss(summaries: Summaries) -> Any:
+    return _mean(summaries, row_disorder)
+
+
+def coverage(summaries: Summaries) -> Any:
+    return _mean(summaries, row_coverage)
+
+
+def dcg(summaries: Summaries, k: int | None = None, log_base: float = 2) -> Any:
+    scale = math.log(require_number("log_base", log_base, 5e-324))
+    return _mean(summaries, row_gain, k if k is None else require_count("k", k), False) * scale
+
+
+def ndcg(summaries: Summaries, k: int | None = None) -> Any:
+    return _mean(summaries, row_gain, k if k is None else require_count("k", k), True)
+
+
+def _of_rows(formula: Formula, y_true: Any, y_score: Any, weight: Any, /, **options: Any) -> float:
+    with locate(y_score, y_true, weight) as backend:
+        y_true, y_score = numbers(backend, "y_true", y_true), numbers(backend, "y_score", y_score)
+        require_same_shape(("y_true", "y_score"), y_true, y_score)
+        if squeezed("y_true", y_true).ndim != 2 and not (formula is ranking_precision and y_true.ndim == 2):
+            raise ValueError(f"y_true must have a column for each of several labels; got shape {tuple(y_true.shape)}.")
+        rows = Rows(y_true, y_score, per_row(backend, "sample_weight", weight, y_true), names=("y_true", "y_score"))
+        return applied(formula, backend, Batch(backend, rows, Setup("multilabel", y_true.shape[1])), options)
+
+
+def label_ranking_average_precision_score(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:
+    """The mean over rows of the average precision of the row's labels; 1 for a row with none.
+
+    Examples:
+        >>> label_ranking_average_precision_score([[0, 1, 0]], [[0.9, 0.5, 0.1]])
+        0.5
+    """
+    return _of_rows(ranking_precision, y_true, y_score, sample_weight)
+
+
+def label_ranking_loss(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:
+    """The mean over rows of the share of (relevant, irrelevant) pairs that are tied or the wrong way round.
+
+    Examples:
+        >>> label_ranking_loss([[0, 1, 0]], [[0.9, 0.5, 0.1]])
+        0.5
+    """
+    return _of_rows(ranking_loss, y_true, y_score, sample_weight)
+
+
+def coverage_error(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:
+    """The mean number of top-scoring labels that it takes to include all of a row's true ones.
+
+    Examples:
+        >>> coverage_error([[0, 1, 0]], [[0.9, 0.5, 0.1]])
+        2.0
+    """
+    return _of_rows(coverage, y_true, y_score, sample_weight)
+
+
+def dcg_score(
+    y_true: Any,
+    y_score: Any,
+    *,
+    k: int | None = None,
+    log_base: float = 2,
+    sample_weight: Any = None,
+    ignore_ties: bool = False,
+) -> float:
+    """The mean over rows of the relevances in score order, the i-th of the first `k` divided by log(i + 1).
+
+    Tied documents always share their places' mean discount, so `ignore_ties` changes nothing.
+
+    Examples:
+        >>> round(dcg_score([[3, 0, 2]], [[0.9, 0.5, 0.1]]), 6)
+        4.0
+    """
+    return _of_rows(dcg, y_true, y_score, sample_weight, k=k, log_base=log_base)
+
+
+def ndcg_score(
+    y_true: Any, y_score: Any, *, k: int | None = None, sample_weight: Any = None, ignore_ties: bool = False
+) -> float:
+    """The mean over rows of `dcg_score` as a share of the best possible; 0 for a row with nothing relevant.
+
+    Examples:
+        >>> round(ndcg_score([[0, 0, 1]], [[0.9, 0.5, 0.1]]), 6)
+        0.5
+    """
+    return _of_rows(ndcg, y_true, y_score, sample_weight, k=k)

@@ -1,0 +1,106 @@
+"""Regression metrics about quantiles: pinball loss and the median error."""
+
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends import Array
+from gpueval.backends.ordered import Ordered, Steps
+from gpueval.checks import require_number
+from gpueval.metrics.averaging import over_outputs
+from gpueval.metrics.calling import of_values
+from gpueval.metrics.explained import explained
+from gpueval.summaries.moments import Term
+from gpueval.summaries.reading import Reading
+from gpueval.summaries.source import Summaries
+
+_ROUNDING = 1e-12  # weights that sum to one half, up to this, split the rows exactly
+
+
+def _tilted(xp: Any, error: Array, alpha: float) -> Array:
+    return xp.maximum(alpha * error, (alpha - 1) * error)
+
+
+def tilted_error(xp: Any, reading: Reading, alpha: float) -> Array:
+    return _tilted(xp, reading.error, alpha)
+
+
+def pinball(summaries: Summaries, alpha: float = 0.5, multioutput: Any = "uniform_average") -> Any:
+    (loss,) = summaries.moments(Term(tilted_error, (require_number("alpha", alpha, 0, 1),)))
+    return over_outputs(loss.mean, multioutput)
+
+
+def d2_pinball(summaries: Summaries, alpha: float = 0.5, multioutput: Any = "uniform_average") -> Any:
+    alpha = require_number("alpha", alpha, 0, 1)
+
+    def least_loss(targets: Ordered) -> Any:
+        quantile = targets.score_at(targets.positives * (1 - alpha))
+
+        def loss(xp: Any, steps: Steps) -> Array:
+            return (steps.tp - steps.tp_before) * _tilted(xp, steps.score - steps.beside(quantile), alpha)
+
+        return targets.sum(loss)
+
+    (loss,) = summaries.moments(Term(tilted_error, (alpha,)))
+    return over_outputs(explained(loss, summaries.ranking("targets").each(least_loss)), multioutput)
+
+
+def d2_absolute(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
+    return d2_pinball(summaries, 0.5, multioutput)
+
+
+def _median(ordered: Ordered) -> Any:
+    above, below = (ordered.score_at(ordered.positives * 0.5 * (1 + way * _ROUNDING)) for way in (-1, 1))
+    return np.where(ordered.positives > 0, 0.5 * above + 0.5 * below, np.nan)
+
+
+def median_error(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
+    return over_outputs(summaries.ranking("errors").each(_median), multioutput)
+
+
+def mean_pinball_loss(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, alpha: float = 0.5, multioutput: Any = "uniform_average"
+) -> Any:
+    """The loss that the `alpha` quantile minimises: `alpha` times an error from below, or 1 - `alpha` from above.
+
+    Examples:
+        >>> mean_pinball_loss([2, 2], [0, 2], alpha=0.75)
+        0.75
+    """
+    return of_values(pinball, y_true, y_pred, sample_weight, alpha=alpha, multioutput=multioutput)
+
+
+def d2_pinball_score(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, alpha: float = 0.5, multioutput: Any = "uniform_average"
+) -> Any:
+    """The share of the pinball loss of predicting the `alpha` quantile that the predictions remove.
+
+    Examples:
+        >>> d2_pinball_score([1, 2, 3], [1, 2, 2], alpha=0.25)
+        0.6666666666666667
+    """
+    return of_values(d2_pinball, y_true, y_pred, sample_weight, alpha=alpha, multioutput=multioutput)
+
+
+def d2_absolute_error_score(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """The share of the absolute error of predicting the median that the predictions remove.
+
+    Examples:
+        >>> d2_absolute_error_score([1, 2, 3], [1, 2, 2])
+        0.5
+    """
+    return of_values(d2_absolute, y_true, y_pred, sample_weight, multioutput=multioutput)
+
+
+def median_absolute_error(
+    y_true: Any, y_pred: Any, *, multioutput: Any = "uniform_average", sample_weight: Any = None
+) -> Any:
+    """The median of the absolute errors: midway between two, where they split the weight exactly.
+
+    Examples:
+        >>> median_absolute_error([0, 0, 0], [1, 2, 90])
+        2.0
+    """
+    return of_values(median_error, y_true, y_pred, sample_weight, multioutput=multioutput)

@@ -1,0 +1,84 @@
+"""The table of precision, recall and F1 per class."""
+
+from typing import Any
+
+from gpueval.backends import HOST, locate
+from gpueval.checks import require_count, warn
+from gpueval.inputs.labels import label_list
+from gpueval.metrics.calling import applied
+from gpueval.metrics.class_ratios import PRECISION, RECALL, f_ratio, several_ratios
+from gpueval.summaries.of_labels import LabelPair
+
+_HEADINGS = ("precision", "recall", "f1-score", "support")
+
+
+def _lines(pair: LabelPair, labels: Any, target_names: Any, zero_division: Any) -> tuple[list[Any], list[Any]]:
+    """The (name, values) of each class, and of each average. Accuracy has no precision or recall."""
+    classes = list(pair.confusion().classes)
+    listing = classes if labels is None else label_list("labels", labels)
+    names = [str(label) for label in listing] if target_names is None else list(target_names)
+    if len(names) != len(listing):
+        message = f"target_names has {len(names)} names, but there are {len(listing)} classes."
+        if labels is None:
+            raise ValueError(f"{message} Pass labels to say which they name.")
+        warn(message, UserWarning)
+
+    def scores(average: str | None) -> tuple[Any, ...]:
+        ratios = [(of, zero_division) for of in (PRECISION, RECALL, f_ratio(1))]
+        options = {"ratios": ratios, "average": average, "labels": labels, "pos_label": None}
+        return applied(several_ratios, HOST, pair, options)
+
+    columns = [column.tolist() for column in scores(None)]
+    support = sum(columns[3])
+    averages = [
+        (f"{average} avg", (*scores(average)[:3], support))
+        for average in ("micro", "macro", "weighted", "samples")[: 3 + pair.multilabel]
+    ]
+    if not pair.multilabel and set(classes) <= set(listing):
+        averages[0] = ("accuracy", (None, None, *averages[0][1][2:]))
+    return list(zip(names, zip(*columns, strict=True), strict=False)), averages
+
+
+def _as_text(per_class: list[Any], averages: list[Any], digits: int) -> str:
+    width = max(digits, *(len(name) for name, _ in per_class + averages))
+
+    def line(name: str, cells: Any) -> str:
+        return name.rjust(width) + " " + "".join(" " + cell.rjust(9) for cell in cells) + "\n"
+
+    def section(lines: list[Any]) -> str:
+        return "".join(
+            line(name, ["" if score is None else f"{score:.{digits}f}" for score in scores] + [str(support)])
+            for name, (*scores, support) in lines
+        )
+
+    return "\n".join([line("", _HEADINGS), section(per_class), section(averages)])
+
+
+def classification_report(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    labels: Any = None,
+    target_names: Any = None,
+    sample_weight: Any = None,
+    digits: int = 2,
+    output_dict: bool = False,
+    zero_division: Any = "warn",
+) -> Any:
+    """Precision, recall, F1 and support for each class and averaged, as text or with `output_dict` as a dict.
+
+    Examples:
+        >>> classification_report(["a", "a", "b"], ["a", "b", "b"], output_dict=True)["a"]["recall"]
+        0.5
+    """
+    require_count("digits", digits, 0)
+    with locate(y_pred, y_true, sample_weight) as backend:
+        per_class, averages = _lines(
+            LabelPair(backend, y_true, y_pred, sample_weight), labels, target_names, zero_division
+        )
+    if not output_dict:
+        return _as_text(per_class, averages, digits)
+    return {
+        name: values[2] if values[0] is None else dict(zip(_HEADINGS, map(float, values), strict=True))
+        for name, values in per_class + averages
+    }

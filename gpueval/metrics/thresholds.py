@@ -1,0 +1,162 @@
+"""A metric of predicted labels at every threshold, from one sort."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends import Array, locate
+from gpueval.backends.ordered import Ordered, Steps
+from gpueval.checks import BINARY, BadValue, quietly, warn
+from gpueval.inputs.arrays import vector
+from gpueval.inputs.targets import read_scored
+from gpueval.metrics.calling import BINARY_TASK, applied, of_binary
+from gpueval.metrics.curves import points
+from gpueval.metrics.naming import Metric, parameters, resolve
+from gpueval.metrics.naming import metric as named
+from gpueval.metrics.table import ROWS
+from gpueval.summaries.confusion import Confusion, Counts
+from gpueval.summaries.source import Batch, Summaries
+
+
+class AtThresholds(Summaries):
+    """The binary confusion at each of a run of thresholds, along the first axis."""
+
+    def __init__(self, xp: Any, tp: Array, fp: Array, ordered: Ordered, classes: Sequence[Any]) -> None:
+        self.xp, self.setup, self.classes, self.whole = xp, BINARY_TASK, classes, ordered.whole
+        self.tp, self.fp, self.fn, self.tn = tp, fp, float(ordered.positives) - tp, float(ordered.negatives) - fp
+
+    def confusion(self, matrix: bool = False) -> Confusion:
+        xp, tp, fp, fn, tn = self.xp, self.tp, self.fp, self.fn, self.tn
+        # Stacked on the first axis and then transposed, so that sums over the two classes run along memory.
+        right, wrong = xp.stack([tn, tp]).T, xp.stack([fn, fp]).T
+        counts = Counts(right, wrong, xp.flip(wrong, axis=-1), xp.flip(right, axis=-1))
+        cells = xp.permute_dims(xp.reshape(xp.stack([tn, fp, fn, tp]), (2, 2, -1)), (2, 0, 1)) if matrix else None
+        return Confusion(self.classes, matrix=cells, counts=counts, whole=self.whole, xp=xp)
+
+
+def _youden(at: AtThresholds) -> Array:
+    return (at.tp * at.tn - at.fp * at.fn) / ((at.tp + at.fn) * (at.fp + at.tn))  # whole counts tie exactly
+
+
+def _objective(metric: str | Metric, cost_matrix: Any) -> tuple[Callable[[AtThresholds], Array], float]:
+    """The value at thresholds, and the sign that makes greater better."""
+    if (metric in ("cost", "misclassification_cost")) != (cost_matrix is not None):
+        raise ValueError("cost_matrix and metric='cost' go together: pass both or neither.")
+    if metric == "youden":
+        return _youden, 1.0
+    chosen = resolve(metric) if cost_matrix is None else named("misclassification_cost", cost_matrix=cost_matrix)
+    options = chosen.options_for("binary")
+    if chosen.row.reads != "labels" or chosen.greater_is_better is None or options.get("average", "") is None:
+        raise ValueError(f"metric must be one number of binary counts, 'youden' or 'cost'; {chosen.name} is not.")
+    return lambda at: chosen.row.formula(at, **options), 1.0 if chosen.greater_is_better else -1.0
+
+
+def best(summaries: Summaries, metric: str | Metric = "f1", cost_matrix: Any = None) -> tuple[float, float]:
+    objective, sign = _objective(metric, cost_matrix)
+    ordered, classes = summaries.ranking().only, summaries.classes
+
+    def best_within(xp: Any, steps: Steps) -> tuple[float, float]:
+        score, tp, fp = steps[:3]
+        if float(steps.tp_before[0] + steps.fp_before[0]) == 0 and xp.isfinite(score[0]):  # predicting no positive
+            firsts = (score[:1] + xp.inf, steps.tp_before[:1], steps.fp_before[:1])
+            score, tp, fp = (xp.concat(pair) for pair in zip(firsts, (score, tp, fp), strict=True))
+        with quietly():
+            values = sign * objective(AtThresholds(xp, tp, fp, ordered, classes))
+        values = xp.where(xp.isnan(values), -xp.inf, values)
+        place = xp.argmax(xp.astype(values >= _as_good_as(float(xp.max(values))), xp.int8))
+        return float(score[place]), float(values[place])
+
+    candidates = ordered.map(best_within)
+    top = max(value for _, value in candidates)
+    if top == -np.inf:
+        warn("The metric is undefined at every threshold, so the best one is given as NaN.")
+        return np.nan, np.nan
+    threshold, value = next(candidate for candidate in candidates if candidate[1] >= _as_good_as(top))
+    return threshold, sign * value + 0.0
+
+
+def _as_good_as(value: float) -> float:
+    """Values that are equal in exact arithmetic may differ by a few roundings."""
+    return value - 4 * sys.float_info.epsilon * abs(value)
+
+
+def best_threshold(
+    y_true: Any,
+    y_score: Any,
+    *,
+    metric: str | Metric = "f1",
+    cost_matrix: Any = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+) -> tuple[float, float]:
+    """The (threshold, value) at which a metric is best, when scores at or above the threshold predict positive.
+
+    `metric` is any metric of binary counts, "youden" (tpr - fpr), or "cost" with a `cost_matrix` as in `cost_curve`.
+    Among equals the highest threshold wins; it is infinite when predicting no positive is best.
+
+    Examples:
+        >>> best_threshold([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], metric="cost", cost_matrix=[[0, 1], [5, 0]])
+        (0.4, 1.0)
+    """
+    pos_label = getattr(metric, "pos_label", None) if pos_label is None else pos_label
+    return of_binary(best, y_true, y_score, sample_weight, pos_label, metric=metric, cost_matrix=cost_matrix)
+
+
+def _from_one_sort(batch: Batch, formula: Callable[..., Array], options: dict[str, Any]) -> tuple[Array, Array] | None:
+    """None where the classes that occur, and so the function's behaviour, would change with the threshold."""
+    table, xp = batch.ranking().only.table(), batch.backend.xp
+    if not (table.positives and table.negatives):
+        return None
+
+    def curve(score: Array, tp: Array, fp: Array) -> tuple[Array, Array]:
+        values = formula(AtThresholds(xp, tp, fp, table, [0, 1]), **options)
+        return xp.stack(values, axis=-1) if isinstance(values, tuple) else values, score
+
+    values, thresholds = points(table, curve, origin=False)
+    return values, thresholds
+
+
+def metric_at_thresholds(
+    y_true: Any, y_score: Any, metric_func: Callable[..., Any], *, sample_weight: Any = None, metric_params: Any = None
+) -> tuple[Any, Any]:
+    """(values, thresholds): `metric_func(y_true, y_score >= threshold)` at each distinct score, from the highest.
+
+    gpueval's own metrics of predicted labels take one sort in all. Any other function is called once per threshold.
+
+    Examples:
+        >>> from gpueval.metrics import accuracy_score
+        >>> metric_at_thresholds([0, 1], [0.2, 0.7], accuracy_score)
+        (array([1. , 0.5]), array([0.7, 0.2]))
+    """
+    options = dict(metric_params or {})
+    row = next((row for row in ROWS if row.function is metric_func and row.reads == "labels"), None)
+    with locate(y_score, y_true, sample_weight) as backend:
+        truth, rows = read_scored(backend, y_true, y_score, sample_weight)
+        rows = rows._replace(y_true=vector("y_true", rows.y_true), y_pred=vector("y_score", rows.y_pred))
+        if row and truth.names is None and options.keys() <= parameters(row.formula).keys():
+            arguments = {"formula": row.formula, "options": options}
+            try:
+                if result := applied(_from_one_sort, backend, Batch(backend, rows, BINARY_TASK), arguments):
+                    return result
+            except BadValue as error:
+                if error.check != BINARY:
+                    raise
+        xp, score = backend.xp, backend.ops.wide(backend.widen_half(rows.y_pred))
+        everything = Batch(backend, rows._replace(y_true=xp.ones_like(score)), BINARY_TASK)
+        thresholds = everything.ranking().only.table().score[1:]
+        if sample_weight is not None:
+            options["sample_weight"] = sample_weight
+        values = [
+            _on_host(metric_func(y_true, backend.hand_back(xp.astype(score >= threshold, xp.int32)), **options))
+            for threshold in backend.to_host(thresholds).tolist()
+        ]
+        return backend.hand_back(np.asarray(values)), backend.hand_back(thresholds)
+
+
+def _on_host(value: Any) -> Any:
+    if isinstance(value, (tuple, list)):
+        return [_on_host(part) for part in value]
+    with locate(value) as backend:
+        return backend.to_host(backend.asarray(value)) if hasattr(value, "shape") else value

@@ -1,0 +1,103 @@
+"""Every summary of a plan, filled batch by batch and merged with others."""
+
+import numpy as np
+
+from gpueval.backends import HOST, Backend, Rows
+from gpueval.summaries.plan import Plan, Planned
+from gpueval.summaries.ranking import RankingRecipe
+from gpueval.summaries.score_stream import ScoreStream
+from gpueval.summaries.table_stream import State, TableStream
+
+
+class Accumulation:
+    """Rows' groups are any int64 ids. Give formulas `summaries()` inside `with accumulation.backend:`."""
+
+    def __init__(
+        self, plan: Plan, *, bins: int | None = None, capacity: int | None = None, ignored: int | None = None
+    ) -> None:
+        self.plan, self.ignored = plan, ignored
+        self.backend: Backend = HOST  # of the latest batch, or of a device if any batch was on one
+        self.tables: dict[str, TableStream] = {}
+        self.scores: dict[str, ScoreStream] = {}
+        for key, recipe in plan.recipes.items():
+            if isinstance(recipe, RankingRecipe):
+                self.scores[key] = ScoreStream(recipe, bins, capacity)
+            else:
+                self.tables[key] = TableStream(recipe, capacity)
+        self.streams: dict[str, TableStream | ScoreStream] = {**self.tables, **self.scores}
+        self.weighted = False
+        self.grouped: bool | None = None  # unknown until there is a batch
+
+    def clear(self) -> None:
+        for stream in self.streams.values():
+            stream.clear()
+        self.weighted, self.grouped = False, None
+
+    def add(self, backend: Backend, rows: Rows, hard: bool = False) -> None:
+        """Add a batch, whose predictions are labels if `hard`. If that fails, nothing has changed."""
+        grouped = rows.group is not None
+        self._require_alike(grouped)
+        for commit in [stream.stage(backend, rows, hard) for stream in self.streams.values()]:
+            commit()
+        self.grouped = grouped
+        if rows.weight is not None:
+            self.weighted = True
+        if backend.place != HOST.place or self.backend.place == HOST.place:
+            self.backend = backend
+
+    def sort_on(self, backend: Backend) -> None:
+        """Rank absorbed rows on `backend`."""
+        self.backend = backend
+        for stream in self.scores.values():
+            stream.backend = backend
+
+    def _require_alike(self, grouped: bool) -> None:
+        if self.grouped is not None and grouped != self.grouped:
+            raise ValueError("groups must be given for all rows or for none.")
+
+    def count(self) -> int:
+        return max(stream.count() for stream in self.streams.values())
+
+    def group_keys(self) -> np.ndarray:
+        """The ascending ids of the groups that have rows."""
+        keys = [stream.group_keys() for stream in self.streams.values()]
+        return keys[0] if all(np.array_equal(keys[0], other) for other in keys) else np.unique(np.concatenate(keys))
+
+    def summaries(self, keys: np.ndarray | None = None) -> Planned:
+        """The summaries of all rows; or, with `group_keys()`, of each group. They last until the next change."""
+        whole = not self.weighted
+        return Planned(
+            self.plan,
+            lambda key: self.tables[key].table(keys),
+            lambda key: self.scores[key].ranking(self.plan.classes, whole, keys),
+            whole=whole,
+            ignored=self.ignored,
+        )
+
+    def export(self) -> State:
+        """Everything, as new NumPy arrays. Those whose name ends in ".group" hold group ids."""
+        state = {"weighted": np.array(self.weighted)}
+        for key, stream in self.streams.items():
+            state |= {f"{key}.{name}": array for name, array in stream.export().items()}
+        return state
+
+    def _parts(self, state: State) -> dict[str, State]:
+        return {
+            key: {name.partition(".")[2]: array for name, array in state.items() if name.partition(".")[0] == key}
+            for key in self.streams
+        }
+
+    def fits(self, state: State) -> bool:
+        """Does `state` have this plan's arrays, in their shapes?"""
+        return "weighted" in state and all(self.streams[key].fits(part) for key, part in self._parts(state).items())
+
+    def absorb(self, state: State) -> None:
+        """Add what another accumulation of the same plan exported. The arrays are kept, but never written to."""
+        parts = self._parts(state)
+        if not any(part["rows"] for part in parts.values()):
+            return
+        grouped = any(part["group"].size for part in parts.values())
+        self._require_alike(grouped)
+        for key, part in parts.items():
+            self.streams[key].absorb(part)
+        self.weighted, self.grouped = self.weighted or bool(state["weighted"]), grouped

@@ -1,0 +1,72 @@
+"""Scores counted in a fixed number of bins, rather than kept."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends import Array, Rows
+from gpueval.summaries.counts import CountRecipe, Pairs
+from gpueval.summaries.ranking import RankingRecipe
+from gpueval.summaries.reading import Reading, Setup, sigmoid
+
+_REACH = 20.0  # the grid covers the logits -20..20
+
+
+def grid_edges(setup: Setup, bins: int) -> np.ndarray:
+    """Each bin's least score, on the scale that is ranked: evenly spaced in the logit, with open end bins."""
+    logits = np.linspace(-_REACH, _REACH, bins + 1)[:-1]
+    logits[0] = -np.inf
+    if not setup.from_logits:
+        return sigmoid(np, logits)
+    return -np.logaddexp(0, -logits) if setup.task == "multiclass" else logits
+
+
+def _grid_bin(xp: Any, reading: Reading, edges: Array, bins: int) -> Array:
+    """The nearest edge is found by arithmetic, and then compared with, so that rounding cannot move a score."""
+    if not reading.setup.from_logits:
+        score = reading.probability
+        logit = xp.log(score / (1.0 - score))
+    elif reading.setup.task == "multiclass":
+        score = reading.log_softmax
+        logit = score - xp.log(xp.abs(xp.expm1(score)))
+    else:
+        score = logit = xp.wide(reading.score)
+    nearest = xp.astype(xp.clip((logit + _REACH) * (bins / (2 * _REACH)) + 0.5, 1.0, bins - 1.0), xp.int64)
+    return nearest - xp.astype(score < xp.lookup(edges, nearest), xp.int64)
+
+
+@dataclass(frozen=True)
+class Histogram(CountRecipe):
+    """Negative and positive mass per column and bin. With no `bins`, each 16-bit float has a bin of its own."""
+
+    bins: int | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.setup.columns, self.bins or 1 << 16, 2)
+
+    def __call__(self, xp: Any, rows: Rows) -> Pairs:
+        reading = Reading(xp, rows, self.setup)
+        place = _grid_bin(xp, reading, rows.table, self.bins) if self.bins else xp.half_bits(reading.score)
+        positive = xp.astype(reading.is_true_class, xp.int64) if self.setup.task == "multiclass" else reading.label
+        if place.ndim > 1:
+            place = place + xp.columns(place) * self.shape[1]
+        return [(place * 2 + positive, reading.weight_for(place))]
+
+    def pieces(self, table: np.ndarray, scores: np.ndarray) -> list[Rows]:
+        """Each column's occupied cells, as weighted rows with their bin's score."""
+        cells = [(column, np.flatnonzero(column)) for column in table.reshape(self.setup.columns, -1)]
+        return [Rows(occupied % 2 == 1, scores[occupied // 2], column[occupied]) for column, occupied in cells]
+
+
+@dataclass(frozen=True)
+class GridRecipe(RankingRecipe):
+    """Rows with their scores rounded down to the grid, for where a histogram per group would be too large."""
+
+    bins: int = 0
+
+    def __call__(self, xp: Any, rows: Rows) -> tuple[Array, ...]:
+        label, _, *rest = super().__call__(xp, rows)
+        place = _grid_bin(xp, Reading(xp, rows, self.setup), rows.table, self.bins)
+        return (label, xp.lookup(rows.table, place), *rest)

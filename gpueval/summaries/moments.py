@@ -1,0 +1,112 @@
+"""The summary of per-row terms: their sums, maxima and spreads."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.backends import Array, Backend, Rows
+from gpueval.backends.totals import empty_totals, merge_totals, slots
+from gpueval.summaries.reading import Reading, Setup, once
+
+
+class Term(NamedTuple):
+    """`function(xp, reading, *arguments)` gives a float64 value per row, or per column of each row."""
+
+    function: Callable[..., Array]
+    arguments: tuple[Any, ...] = ()
+    kind: str = "sum"  # or "max" or "spread"
+    whole_rows: bool = False  # one value per row, even where the task has separate columns
+
+
+class Moment(NamedTuple):
+    """One term's totals. The last axis is the columns, 1 where there are none; any axis of groups comes first."""
+
+    value: np.ndarray  # the sum, the maximum, or the sum of squared distances from the mean
+    weight: np.ndarray
+    rows: np.ndarray
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.value / np.where(self.weight > 0, self.weight, np.nan)
+
+    @property
+    def overall(self) -> Any:
+        """The mean over all columns together."""
+        weight = self.weight.sum(axis=-1)
+        return self.value.sum(axis=-1) / np.where(weight > 0, weight, np.nan)
+
+
+def has_columns(setup: Setup, term: Term) -> bool:
+    return setup.task in ("regression", "multilabel") and setup.width > 1 and not term.whole_rows
+
+
+@dataclass(frozen=True)
+class MomentsRecipe:
+    """A row program for several terms at once. A table has the slots, then any columns, then any axis of groups."""
+
+    setup: Setup
+    terms: tuple[Term, ...]
+
+    @once
+    def kinds(self) -> tuple[str, ...]:
+        return tuple([term.kind for term in self.terms])
+
+    @once
+    def columns(self) -> tuple[int, ...]:
+        return (self.setup.width,) if has_columns(self.setup, self.terms[0]) else ()
+
+    def __call__(self, xp: Any, rows: Rows) -> tuple[list[Array], Array]:
+        reading = Reading(xp, rows, self.setup)
+        values = [term.function(xp, reading, *term.arguments) for term in self.terms]
+        return values, reading.weight_for(values[0])
+
+    def total(self, backend: Backend, rows: Rows) -> list[Moment]:
+        """The moments of one batch."""
+        totals = backend.totals(self.kinds, self.columns)
+        totals.stage(self, rows)()
+        return self.summary(totals.read())
+
+    def per_row(self, xp: Any, rows: Rows) -> tuple[Array, ...]:
+        """The weight, then each term, all the same shape: what `by_group` needs to know of each row."""
+        values, weight = self(xp, rows)
+        ones = xp.ones_like(values[0])
+        return (ones if weight is None else ones * weight, *values)
+
+    def by_group(self, backend: Backend, values: Sequence[Array], group: Array, n_groups: int) -> np.ndarray:
+        xp, size = backend.xp, n_groups * (self.columns or (1,))[0]
+        if self.columns:
+            group = xp.reshape(backend.ops.columns(values[0]) * n_groups + group[:, None], (-1,))
+            present = xp.nonzero(xp.reshape(values[0], (-1,)))[0]
+            group, *values = (backend.take(xp.reshape(x, (-1,)), present) for x in (group, *values))
+        weight, *terms = values
+        mass = backend.bincount(group, size, weight)
+        table = [mass, xp.astype(backend.bincount(group, size), xp.float64)]
+        for kind, term in zip(self.kinds, terms, strict=True):
+            if kind == "sum":
+                table.append(backend.bincount(group, size, term * weight))
+            elif kind == "max":
+                table.append(backend.binmax(group, size, term))
+            else:
+                pivot = xp.where(mass > 0, backend.binmax(group, size, term), 0.0)
+                shifted = term - backend.take(pivot, group)
+                mean = backend.bincount(group, size, shifted * weight) / xp.where(mass > 0, mass, 1.0)
+                table += [
+                    pivot,
+                    mean,
+                    backend.bincount(group, size, (shifted - backend.take(mean, group)) ** 2 * weight),
+                ]
+        return backend.to_host(xp.stack(table)).reshape(-1, *self.columns, n_groups)
+
+    def empty(self, *groups: int) -> np.ndarray:
+        return empty_totals(self.kinds, (*self.columns, *groups))
+
+    def merge(self, tables: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+        return merge_totals(self.kinds, tables)
+
+    def summary(self, table: np.ndarray, classes: Any = None, whole: bool = False) -> list[Moment]:
+        """One `Moment` per term."""
+        table = np.moveaxis(table, 1, -1) if self.columns else table[..., None]
+        weight, rows = table[0], table[1]
+        return [Moment(table[slot + 2 * (kind == "spread")], weight, rows) for kind, slot in slots(self.kinds)]
