@@ -29,7 +29,7 @@ class _Open(threading.local):
 
 _open = _Open()
 _in_flight: collections.deque[tuple[Any, list[Array]]] = collections.deque()  # JAX arrays, each until its event
-_in_flight_lock = threading.Lock()
+_in_flight_lock = threading.RLock()  # a finalizer may open a block of its own at any point
 
 
 class Driver:
@@ -156,12 +156,12 @@ class Driver:
 
     def _keep_borrowed(self) -> None:
         """JAX reuses freed memory at once, on its own stream. So hold its arrays until our kernels have read them."""
+        borrowed, _open.borrowed = _open.borrowed, _open.borrowed[:] if _open.blocks else []
         event = self.stream().record(cupy.cuda.Event(disable_timing=True))
         with _in_flight_lock:
-            _in_flight.append((event, _open.borrowed))
+            _in_flight.append((event, borrowed))
             while _in_flight and _in_flight[0][0].done:
                 _in_flight.popleft()
-        _open.borrowed = [] if not _open.blocks else _open.borrowed[:]
 
 
 class TorchDriver(Driver):

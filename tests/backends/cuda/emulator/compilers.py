@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 BUILDS = HERE.parents[3] / "build" / "cuda-on-host"
 SANITIZERS = {
     "": [],
-    "address": ["-g1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"],
+    "address": ["-g1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-lubsan"],
     "thread": ["-g1", "-fsanitize=thread"],
 }
 SANITIZER = os.environ.get("GPUEVAL_TEST_SANITIZER", "")
@@ -57,15 +57,28 @@ def check_for_gpu(source):
 
 def _build(text, flags, first=lambda: None):
     """A shared library. `first` runs before it is built, and not when it is found."""
-    command = ["g++", "-std=c++17", "-shared", "-fPIC", "-pipe", "-fno-exceptions", "-ffp-contract=off", *flags]
+    command = [
+        "g++",
+        "-x",
+        "c++",
+        "-",
+        "-std=c++17",
+        "-shared",
+        "-fPIC",
+        "-pipe",
+        "-fno-exceptions",
+        "-ffp-contract=off",
+        *flags,
+    ]
     path = BUILDS / (hashlib.sha256(repr((text, command, COMPILE_OPTIONS)).encode()).hexdigest()[:24] + ".so")
     if not path.exists():
         first()
         BUILDS.mkdir(parents=True, exist_ok=True)
         unfinished = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}")  # others may build it too
         environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-        command += ["-x", "c++", "-", "-o", unfinished]
-        built = subprocess.run(command, input=text, text=True, capture_output=True, env=environment)
+        built = subprocess.run(
+            [*command, "-o", unfinished], input=text, text=True, capture_output=True, env=environment
+        )
         assert built.returncode == 0, built.stderr
         unfinished.replace(path)
     return path
