@@ -96,7 +96,10 @@ def _take_on_device(x: Array, index: Array) -> Array:
     """By the library's own means, so that the dtype and any autograd graph are kept."""
     if array_api_compat.is_torch_array(x):
         return x.index_select(0, index)
-    if hasattr(x, "take"):
+    if array_api_compat.is_cupy_array(x):
+        with locate(x) as backend:
+            return backend.take(x, index)
+    if array_api_compat.is_jax_array(x):
         return x.take(index, axis=0)
     xp = array_api_compat.array_namespace(x)
     return xp.take(x, xp.asarray(index, device=x.device), axis=0)

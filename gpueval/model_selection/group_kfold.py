@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import HOST
-from gpueval.model_selection.kfold import Folds, random_folds
+from gpueval.model_selection.dealing import random_folds
+from gpueval.model_selection.kfold import Folds
 from gpueval.model_selection.shuffling import permutation
 from gpueval.model_selection.splitter import Data, GroupSplitter, Split, code_dtype, require_enough, split_by_fold
+from gpueval.model_selection.strata import count_codes
 
 _MOST_CELLS = 1 << 28
 
@@ -32,7 +34,7 @@ class GroupKFold(GroupSplitter, Folds):
         if self.shuffle:
             fold_of_group = next(random_folds(backend, self._keys(), len(groups), k))
         else:
-            fold_of_group = backend.asarray(_balance_rows(backend.to_host(backend.bincount(codes, len(groups))), k))
+            fold_of_group = backend.asarray(_balance_rows(count_codes(backend, codes, len(groups)), k))
         yield from split_by_fold(backend, backend.take(fold_of_group, codes), range(k))
 
 
@@ -69,7 +71,7 @@ class StratifiedGroupKFold(GroupSplitter, Folds):
         if n_groups * n_classes > _MOST_CELLS:
             raise ValueError(f"{n_groups} groups times {n_classes} classes of y is over the limit of 2**28.")
         cells = xp.astype(codes, xp.int64, copy=False) * n_classes + xp.astype(strata.codes, xp.int64, copy=False)
-        table = backend.to_host(backend.bincount(cells, n_groups * n_classes)).reshape(n_groups, n_classes)
+        table = count_codes(backend, cells, n_groups * n_classes).reshape(n_groups, n_classes)
         order = permutation(HOST, next(self._keys()), n_groups) if self.shuffle else np.arange(n_groups)
         order = order[np.argsort(-table.std(axis=1)[order], kind="stable")]
         fold_of_group, held = _balance_classes(table, order, k)

@@ -1,22 +1,20 @@
 """K-fold splitters: plain, stratified and repeated."""
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Array, Backend
 from gpueval.backends.random import seed_of
 from gpueval.checks import require_count
+from gpueval.model_selection.dealing import fold_at_each_place, random_folds, run_lengths
 from gpueval.model_selection.options import require_flag
-from gpueval.model_selection.shuffling import CHOOSE, keys_of, permutation_by_class, permutations
+from gpueval.model_selection.shuffling import CHOOSE, keys_of
 from gpueval.model_selection.splitter import (
     Data,
     Split,
     Splitter,
-    fold_numbers,
     range_joiner,
     require_enough,
     split_by_fold,
@@ -41,24 +39,6 @@ class Folds(Splitter):
     def _keys(self) -> Iterator[int]:
         """The generator key of each repeat."""
         return keys_of(seed_of(self.random_state), CHOOSE, self.n_repeats)
-
-
-def _fold_sizes(starts: np.ndarray, counts: np.ndarray, k: int) -> np.ndarray:
-    """Rows per class and fold: what dealing the classes' rows round the folds, in one go, would give."""
-    each, left_over = np.divmod(counts, k)
-    return each[:, None] + ((np.arange(k) - starts[:, None]) % k < left_over[:, None])
-
-
-def _runs(backend: Backend, sizes: np.ndarray) -> Array:
-    """The fold at each place, where the rows are listed class by class, and within a class fold by fold."""
-    n_classes, k = sizes.shape
-    return backend.repeat(np.tile(fold_numbers(k), n_classes), sizes.ravel())
-
-
-def random_folds(backend: Backend, keys: Iterator[int], n: int, k: int) -> Iterator[Array]:
-    """For each key, a fold for each of `n` things. The first n % k folds get one more than the others."""
-    runs = backend.repeat(fold_numbers(k), n // k + (np.arange(k) < n % k))
-    return map(partial(backend.unsort, runs), permutations(backend, keys, n))
 
 
 class KFold(Folds):
@@ -100,9 +80,7 @@ class StratifiedKFold(Folds):
         require_enough("n_splits", k, k, int(counts.max()), "rows in the largest class of y")
         strata.warn_of_absent(counts < k, "some test folds", f"They have fewer rows than n_splits={k}.")
         if self.shuffle:
-            runs = _runs(backend, _fold_sizes(starts, counts, k))
-            for key in self._keys():
-                folds = backend.unsort(runs, permutation_by_class(backend, key, strata.codes))
+            for folds in random_folds(backend, self._keys(), data.n, k, strata):
                 yield from split_by_fold(backend, folds, range(k))
             return
         # scikit-learn deals the classes in the order of their first rows.
@@ -110,7 +88,7 @@ class StratifiedKFold(Folds):
         by_first_row = backend.to_host(backend.take(order, backend.asarray(starts))).argsort()
         turns = np.empty_like(starts)
         turns[by_first_row] = counts[by_first_row].cumsum() - counts[by_first_row]
-        folds = backend.unsort(_runs(backend, _fold_sizes(turns, counts, k)), order)
+        folds = backend.unsort(fold_at_each_place(backend, run_lengths(turns, counts, k)), order)
         del order, strata
         yield from split_by_fold(backend, folds, range(k))
 

@@ -59,17 +59,22 @@ def shuffled(backend: Backend, key: int, rows: Array) -> Array:
     return backend.take(rows, permutation(backend, key, rows.shape[0]))
 
 
+def class_keys(backend: Backend, bits: Array, codes: Array, n: int) -> Array:
+    """Sort keys for some of `n` rows: the class, if there are `codes`, above the bits that `permutation` uses."""
+    width = 63 - (n - 1).bit_length()  # there are no more classes than rows, so a code fits above these
+    keys = top_bits(bits, width)
+    if codes is not None:
+        keys |= backend.xp.astype(codes, backend.xp.int64, copy=False) << width
+    return keys
+
+
 def permutation_by_class(backend: Backend, key: int, codes: Array) -> Array:
     """The rows of `permutation`, gathered class by class."""
-    xp, n = backend.xp, codes.shape[0]
-    random_width = 63 - (n - 1).bit_length()  # there are no more classes than rows, so a code fits above these
-
-    def pack(span: slice) -> tuple[Array]:
-        packed = top_bits(draw(backend, key, span), random_width)
-        packed |= xp.astype(codes[span], xp.int64, copy=False) << random_width
-        return (packed,)
-
-    return backend.argsort(backend.collect(pack, backend.spans(n), n)[0])
+    n = codes.shape[0]
+    (keys,) = backend.collect(
+        lambda span: (class_keys(backend, draw(backend, key, span), codes[span], n),), backend.spans(n), n
+    )
+    return backend.argsort(keys)
 
 
 def distinct_rows(backend: Backend, key: int, n: int, size: int) -> Array:

@@ -4,12 +4,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends import Array, Backend
+from gpueval.backends import Array, Backend, Rows
 from gpueval.checks import listed, warn
 from gpueval.inputs.labels import Encoded, encode_groups
 from gpueval.inputs.tables import columns_of
 
+_WORTH_A_COUNTER = 128  # rows per code
 _FEW_ROWS = 20  # too few to tell a continuous variable from a discrete one
+
+
+def _count(xp: Any, rows: Rows) -> list[tuple[Array, None]]:
+    return [(xp.astype(rows.y_true, xp.int64, copy=False), None)]
+
+
+def count_codes(backend: Backend, codes: Array, size: int) -> np.ndarray:
+    """How often each of 0..size-1 occurs, on the host."""
+    if codes.shape[0] < _WORTH_A_COUNTER * size or codes.shape[0] < _WORTH_A_COUNTER**2:
+        return backend.to_host(backend.bincount(codes, size))
+    counter = backend.counter(size)
+    counter.stage(_count, Rows(codes))()
+    return counter.read().astype(np.int64)
 
 
 class Strata(NamedTuple):
@@ -22,7 +36,7 @@ class Strata(NamedTuple):
 
     @classmethod
     def of(cls, backend: Backend, name: str, encoded: Encoded) -> "Strata":
-        return cls(name, *encoded, backend.to_host(backend.bincount(encoded.codes, len(encoded.classes))))
+        return cls(name, *encoded, count_codes(backend, encoded.codes, len(encoded.classes)))
 
     @property
     def starts(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Array, Backend, Rows
+from gpueval.backends import Array, Backend
 from gpueval.backends.random import below, draw, top_bits
 from gpueval.checks import WEIGHT, BadValue
 from gpueval.inputs.arrays import numbers, vector
@@ -20,14 +20,9 @@ _POWERS = np.ldexp(1.0, np.arange(-53, 1))
 _TOP_EXPONENT = 900  # room above for dividing by a short wait, and far more below
 
 
-def _widen(xp: Any, rows: Rows) -> tuple[Array]:
-    return (xp.wide(rows.y_true),)
-
-
 def read_weights(backend: Backend, weights: Any) -> tuple[Array, Array]:
     """The weights that are not zero, in float64; and their rows, or None if those are all the rows."""
-    weights = vector("weights", numbers(backend, "weights", weights))
-    (weights,) = backend.map(_widen, Rows(weights))
+    weights = backend.ops.wide(backend.widen_half(vector("weights", numbers(backend, "weights", weights))))
     low, high = backend.extent(weights)
     if not WEIGHT.low <= low <= high <= WEIGHT.high:
         raise BadValue("weights", WEIGHT, high if low >= 0 else low)

@@ -143,7 +143,7 @@ class NumpyBackend(Backend):
                 self.each(lambda span: seen.__setitem__(shifted[span], True), self.spans(n))
                 values = (seen.nonzero()[0] + low).astype(x.dtype)
                 return shifted if len(values) == len(seen) else self.take(seen.cumsum() - 1, shifted), values
-        if n > self.block_rows and len(values := np.unique(x[:: n // 4096])) <= _FEW_DISTINCT:
+        if n > self.block_rows and len(values := np.unique(x[:: n // 4096 + 1])) <= _FEW_DISTINCT:
 
             def search(span: slice) -> tuple[np.ndarray, ...]:
                 codes = values.searchsorted(x[span])

@@ -31,7 +31,11 @@ def nonzero(mask: np.ndarray, spans: list[slice]) -> np.ndarray:
 
     def fill(blocks: range) -> None:
         for i in blocks:
-            np.add(mask[spans[i]].nonzero()[0], spans[i].start, out=out[edges[i] : edges[i + 1]])
+            block, count = mask[spans[i]], edges[i + 1] - edges[i]
+            # Up to a density of a tenth NumPy branches on each value, which pays only far below it.
+            if len(block) // 40 < count <= len(block) // 10:
+                block = np.concatenate([block, np.ones(len(block) // 10, bool)])
+            np.add(block.nonzero()[0][:count], spans[i].start, out=out[edges[i] : edges[i + 1]])
 
     blocks = range(len(spans))
     each(fill, [blocks[i : i + _BLOCKS_PER_JOB] for i in blocks[::_BLOCKS_PER_JOB]], least=2)

@@ -1,0 +1,71 @@
+"""The `scoring` argument, and the scores of one fitted estimator on one set of rows."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from typing import Any
+
+from gpueval.metrics.scorer import Scorer, scorer
+from gpueval.model_selection.experiment import Params
+
+SINGLE = "score"  # the name of the one score, where `scoring` is not a collection
+
+
+class _OwnScore:
+    """The estimator's `score` method."""
+
+    def __init__(self, estimator: Any) -> None:
+        if not hasattr(estimator, "score"):
+            raise ValueError(f"{type(estimator).__name__} has no score method, so scoring must name a metric.")
+        self.template = estimator
+
+    def __call__(self, estimator: Any, X: Any, y: Any, **params: Any) -> Any:
+        return estimator.score(*((X,) if y is None else (X, y)), **params)
+
+    def get_metadata_routing(self) -> Any:
+        from sklearn.utils.metadata_routing import get_routing_for_object
+
+        return get_routing_for_object(self.template)
+
+
+def one_scorer(scoring: Any, estimator: Any) -> Any:
+    if scoring is None:
+        return _OwnScore(estimator)
+    if isinstance(scoring, (list, tuple, set, Mapping)):
+        raise ValueError("scoring must be a single metric here. cross_validate takes several.")
+    if not callable(scoring):
+        return scorer(scoring)
+    if inspect.isfunction(scoring) and str(scoring.__module__).startswith(("gpueval.metrics", "sklearn.metrics")):
+        raise ValueError(f"scoring takes a metric's name or a scorer, not the function {scoring.__name__}.")
+    return scoring
+
+
+def named_scorers(scoring: Any, estimator: Any) -> dict[str, Any]:
+    if isinstance(scoring, Mapping):
+        named = [(name, one_scorer(each, estimator)) for name, each in scoring.items()]
+    elif isinstance(scoring, (list, tuple, set)):
+        named = [(getattr(made := one_scorer(each, estimator), "name", None), made) for each in scoring]
+    else:
+        return {SINGLE: one_scorer(scoring, estimator)}
+    names = [name for name, _ in named]
+    if not names or not all(name and isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise ValueError(f"scoring needs at least one metric, each with its own name (use a dict); got names {names}.")
+    return dict(named)
+
+
+def pending_scores(
+    scorers: Mapping[str, Any], estimator: Any, X: Any, y: Any, params: Mapping[str, Params]
+) -> Iterator[tuple[str, Any]]:
+    """Each name, with a call that gives its score. Metrics share one prediction for each method of the estimator."""
+    predict = cache(lambda method: getattr(estimator, method)(X))
+    for name, each in scorers.items():
+        call = (
+            partial(each.score, predict, estimator, y) if isinstance(each, Scorer) else partial(each, estimator, X, y)
+        )
+        yield name, partial(call, **params.get(name, {}))
+
+
+def as_number(name: str, score: Any) -> float:
+    if isinstance(score, (str, Mapping, list, tuple)) or any(length != 1 for length in getattr(score, "shape", ())):
+        raise ValueError(f"scoring must give one number for each split, but {name!r} gave {type(score).__name__}.")
+    return float(score.item() if hasattr(score, "item") else score)
