@@ -14,8 +14,14 @@ from gpueval.inputs.group_book import GroupBook
 from gpueval.metrics.calling import presented
 from gpueval.metrics.naming import resolve_all
 from gpueval.metrics.panel import Panel
+from gpueval.report.findings import Source
+from gpueval.report.report import Report, report_of
 from gpueval.summaries.accumulation import Accumulation
 from gpueval.summaries.reading import TASKS, Setup
+
+
+class NoRows(ValueError):
+    """No rank has a row to evaluate."""
 
 
 class Evaluator:
@@ -155,7 +161,7 @@ class Evaluator:
                 whole._absorb(state)
             whole._rows.sort_on(self._rows.backend)
         if not whole.count:
-            raise ValueError("There are no rows to evaluate: update was not called, or every row was left out.")
+            raise NoRows("There are no rows to evaluate: update was not called, or every row was left out.")
         return whole
 
     def compute(self, *, reset: bool = False, prefix: str = "") -> dict[str, Any]:
@@ -166,6 +172,22 @@ class Evaluator:
         if reset:
             self.reset()
         return {prefix + key: value for key, value in results.items()}
+
+    def report(self) -> Report:
+        """The report that `gpueval.evaluate` gives for these metrics, broken down by the batches' `groups`.
+
+        Examples:
+            >>> evaluator = Evaluator(["accuracy"], task="binary")
+            >>> evaluator.update([0, 1, 1], [0, 1, 0], groups=["DE", "DE", "FR"])
+            >>> evaluator.report().groups["DE"]["accuracy"]
+            1.0
+        """
+        whole = self._whole()
+        with (rows := whole._rows).backend as backend:
+            ids = rows.group_keys() if rows.grouped else None
+            source = Source(whole._panel, rows.summaries(), None if ids is None else rows.summaries(ids))
+            names = None if ids is None else whole._groups.keys(ids)
+            return report_of({None: source}, whole.count, names, backend.hand_back)
 
     @property
     def count(self) -> int:
