@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpueval.backends import Array, locate
 from gpueval.checks import BadValue
 from gpueval.inputs.labels import encode_classes, read_labels
@@ -41,6 +43,12 @@ class Dataset(NamedTuple):
         X, y = self.cut(estimator, train, train)
         estimator.fit(*((X,) if y is None else (X, y)), **self.cut_params(params, train))
 
+    def classes_learnt(self, estimator: Any, train: Array) -> Any:
+        """What a fitted estimator's scores are for: its `classes_`, or else the classes that it was shown."""
+        if hasattr(estimator, "classes_") or not is_classifier(estimator):
+            return getattr(estimator, "classes_", None)
+        return classes_in(take_rows(self.y, train))
+
 
 class Routed(NamedTuple):
     """The keyword arguments for `split`, for each estimator's `fit`, and for each scorer by its name."""
@@ -72,21 +80,21 @@ def route(cv: Any, estimators: list[Any], scorers: Mapping[str, Any], groups: An
     )
 
 
-def _holds_classes(y: Any) -> bool:
+def classes_in(y: Any) -> np.ndarray | None:
+    """The ascending classes of `y`; None unless it is one column of class labels."""
     if y is None or len(columns_of("y", y)) > 1:
-        return False
+        return None
     with locate(y) as backend:
         try:
-            encode_classes(backend, "y", read_labels(backend, "y", y))
+            return encode_classes(backend, "y", read_labels(backend, "y", y)).classes
         except BadValue:
-            return False
-    return True
+            return None
 
 
 def choose_cv(cv: Any, estimators: list[Any], y: Any, groups: Any) -> Any:
     """A splitter or a list of splits. A number of folds stratifies for a classifier, and keeps any groups whole."""
     if cv is None or isinstance(cv, Integral):
-        stratified = any(map(is_classifier, estimators)) and _holds_classes(y)
+        stratified = any(map(is_classifier, estimators)) and classes_in(y) is not None
         kinds = (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
         return kinds[stratified](5 if cv is None else int(cv))
     if isinstance(cv, (str, type)) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):

@@ -8,10 +8,10 @@ import numpy as np
 from gpueval.backends import Array, locate
 from gpueval.checks import listed, warn
 from gpueval.inputs.arrays import is_device_array, numbers
-from gpueval.inputs.labels import encode_groups, label_list, positions
+from gpueval.inputs.labels import label_list, positions
 from gpueval.inputs.tables import columns_of, count_rows, join_rows, take_rows
 from gpueval.model_selection.estimators import clone, require_estimator
-from gpueval.model_selection.experiment import Dataset, Params, Runner, choose_cv, route
+from gpueval.model_selection.experiment import Dataset, Params, Runner, choose_cv, classes_in, route
 from gpueval.model_selection.splitter import Split
 
 _BY_CLASS = ("predict_proba", "predict_log_proba", "decision_function")
@@ -29,13 +29,7 @@ class _Predictor:
         (train, test), estimator = split, clone(self.estimator)
         self.data.fit(estimator, train, self.params)
         predictions = getattr(estimator, self.method)(self.data.cut(estimator, test, train)[0])
-        classes = getattr(estimator, "classes_", None)
-        if classes is None and self.method in _BY_CLASS and self.data.y is not None:
-            first, *others = columns_of("y", take_rows(self.data.y, train))
-            width = tuple(getattr(predictions, "shape", ()))[1:]
-            if not others and width and width == (seen := _classes_of(first)).shape:
-                classes = seen
-        return test, predictions, classes
+        return test, predictions, self.data.classes_learnt(estimator, train) if self.method in _BY_CLASS else None
 
 
 def cross_val_predict(
@@ -107,16 +101,11 @@ def _places(tests: tuple[Array, ...], n: int) -> Array:
         return backend.hand_back(places)
 
 
-def _classes_of(y: Any) -> np.ndarray:
-    with locate(y) as backend:
-        return encode_groups(backend, "y", y).classes
-
-
 def _aligned(parts: Any, fitted_classes: Any, y: Any, method: str) -> list[Any]:
     """Each split's scores, with one column for each class of `y`."""
-    if all(classes is None for classes in fitted_classes):
+    if any(classes is None for classes in fitted_classes) or (wanted := classes_in(y)) is None:
         return parts
-    wanted, lacked, aligned = _classes_of(y), set(), []
+    lacked, aligned = set(), []
     for scores, classes in zip(parts, fitted_classes, strict=True):
         classes = label_list("classes_", _on_host(classes))
         columns = positions(wanted.tolist(), classes)

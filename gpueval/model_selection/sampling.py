@@ -5,11 +5,18 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import Array, Backend, locate
-from gpueval.backends.random import below, draw, seed_of, stream_key
+from gpueval.backends.random import draw, seed_of, stream_key
 from gpueval.checks import listed, require_count
 from gpueval.inputs.tables import count_rows, deliver, shared_row_count, take_rows
 from gpueval.model_selection.options import require_flag, sample_size
-from gpueval.model_selection.shuffling import CHOOSE, MIX_TEST, distinct_rows, permutation_by_class, shuffled
+from gpueval.model_selection.shuffling import (
+    CHOOSE,
+    MIX_TEST,
+    distinct_rows,
+    draws_in_runs,
+    permutation_by_class,
+    shuffled,
+)
 from gpueval.model_selection.strata import Strata, encode_combinations, quotas
 from gpueval.model_selection.weighted import draw_by_weight, race, read_weights
 
@@ -137,8 +144,7 @@ def _sample_by_class(
         order = backend.argsort(strata.codes)
         if weights is not None:
             return backend.take(order, draw_by_weight(backend, key, backend.take(weights, order), strata.counts, sizes))
-        places = below(draw(backend, key, slice(0, int(sizes.sum()))), backend.repeat(strata.counts, sizes))
-        return backend.take(order, places + backend.repeat(strata.starts, sizes))
+        return backend.take(order, draws_in_runs(backend, key, strata.counts, sizes))
     if weights is None:
         order = permutation_by_class(backend, key, strata.codes)
     else:

@@ -28,6 +28,16 @@ class _OwnScore:
         return get_routing_for_object(self.template)
 
 
+class _Described:
+    """An estimator, with the `classes_` that it may not declare."""
+
+    def __init__(self, estimator: Any, classes: Any) -> None:
+        self._estimator, self.classes_ = estimator, classes
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._estimator, name)
+
+
 def one_scorer(scoring: Any, estimator: Any) -> Any:
     if scoring is None:
         return _OwnScore(estimator)
@@ -54,13 +64,15 @@ def named_scorers(scoring: Any, estimator: Any) -> dict[str, Any]:
 
 
 def pending_scores(
-    scorers: Mapping[str, Any], estimator: Any, X: Any, y: Any, params: Mapping[str, Params]
+    scorers: Mapping[str, Any], estimator: Any, classes: Any, X: Any, y: Any, params: Mapping[str, Params]
 ) -> Iterator[tuple[str, Any]]:
     """Each name, with a call that gives its score. Metrics share one prediction for each method of the estimator."""
     predict = cache(lambda method: getattr(estimator, method)(X))
     for name, each in scorers.items():
         call = (
-            partial(each.score, predict, estimator, y) if isinstance(each, Scorer) else partial(each, estimator, X, y)
+            partial(each.score, predict, _Described(estimator, classes), y)
+            if isinstance(each, Scorer)
+            else partial(each, estimator, X, y)
         )
         yield name, partial(call, **params.get(name, {}))
 

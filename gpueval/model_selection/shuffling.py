@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from gpueval.backends import Array, Backend
-from gpueval.backends.random import draw, random_bits, top_bits
+from gpueval.backends.random import below, draw, random_bits, top_bits
 
 # What a split's three streams are for. Stratified rows are chosen class by class, and then mixed.
 CHOOSE, MIX_TEST, MIX_TRAIN = range(3)
@@ -75,6 +75,19 @@ def permutation_by_class(backend: Backend, key: int, codes: Array) -> Array:
         lambda span: (class_keys(backend, draw(backend, key, span), codes[span], n),), backend.spans(n), n
     )
     return backend.argsort(keys)
+
+
+def draws_in_runs(backend: Backend, key: int, lengths: np.ndarray, sizes: np.ndarray) -> Array:
+    """With replacement, `sizes[c]` numbers from the c-th of the consecutive runs that have these `lengths`."""
+    count = int(sizes.sum())
+    if len(lengths) == 1:
+        return draw(backend, key, slice(0, count), int(lengths[0]))
+    bounds, starts = backend.repeat(lengths, sizes), backend.repeat(lengths.cumsum() - lengths, sizes)
+
+    def of_span(span: slice) -> tuple[Array]:
+        return (below(draw(backend, key, span), bounds[span]) + starts[span],)
+
+    return backend.collect(of_span, backend.spans(count), count)[0]
 
 
 def distinct_rows(backend: Backend, key: int, n: int, size: int) -> Array:

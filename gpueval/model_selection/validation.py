@@ -71,7 +71,10 @@ class Trial:
 
     def _score(self, side: str, estimator: Any, rows: Array, train: Array, outcome: Outcome) -> None:
         params = {name: self.data.cut_params(each, rows) for name, each in self.score_params.items()}
-        for name, call in pending_scores(self.scorers, estimator, *self.data.cut(estimator, rows, train), params):
+        classes = self.data.classes_learnt(estimator, train)
+        for name, call in pending_scores(
+            self.scorers, estimator, classes, *self.data.cut(estimator, rows, train), params
+        ):
             if (score := self._attempt(call, outcome)) is not _FAILED:
                 scores = score if name == SINGLE and isinstance(score, Mapping) else {name: score}
                 outcome.scores |= {f"{side}_{key}": as_number(key, value) for key, value in scores.items()}

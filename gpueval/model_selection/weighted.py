@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import Array, Backend
-from gpueval.backends.random import below, draw, top_bits
+from gpueval.backends.random import draw, top_bits
 from gpueval.checks import WEIGHT, BadValue
 from gpueval.inputs.arrays import numbers, vector
+from gpueval.model_selection.shuffling import draws_in_runs
 
 _LN2 = float.fromhex("0x1.62e42fefa39efp-1")
 _SERIES = [2 / (2 * term + 1) for term in reversed(range(12))]
@@ -65,8 +66,8 @@ def draw_by_weight(backend: Backend, key: int, weights: Array, counts: np.ndarra
     xp, n = backend.xp, weights.shape[0]
     last = backend.asarray(counts.cumsum() - 1)
 
-    def per_run(values: np.ndarray, lengths: np.ndarray) -> Array:
-        return backend.asarray(values) if len(values) == 1 else backend.repeat(values, lengths)
+    def per_run(values: np.ndarray) -> Array:
+        return backend.asarray(values) if len(values) == 1 else backend.repeat(values, counts)
 
     def running_tickets(scale: Any) -> tuple[Array, np.ndarray]:
         running = backend.cumulative(xp.astype(relative * scale, xp.int64))
@@ -76,13 +77,12 @@ def draw_by_weight(backend: Backend, key: int, weights: Array, counts: np.ndarra
         heaviest = np.array(backend.extent(weights)[1:])
     else:
         heaviest = backend.to_host(backend.binmax(backend.repeat(np.arange(len(counts)), counts), len(counts), weights))
-    relative = weights / per_run(heaviest, counts)
+    relative = weights / per_run(heaviest)
     # A rough total first, so that the tickets can fill 62 bits however skewed the weights are.
     rough_scale = 2.0 ** (62 - n.bit_length())
     _, rough = running_tickets(rough_scale)
-    running, totals = running_tickets(per_run(float(2**62 // len(counts)) / (rough + counts) * rough_scale, counts))
-    bits = draw(backend, key, slice(0, int(sizes.sum())))
-    tickets = below(bits, per_run(totals, sizes)) + per_run(totals.cumsum() - totals, sizes)
+    running, totals = running_tickets(per_run(float(2**62 // len(counts)) / (rough + counts) * rough_scale))
+    tickets = draws_in_runs(backend, key, totals, sizes)
     order = backend.argsort(tickets)  # searches in order stay in the cache
     places = xp.searchsorted(running, backend.take(tickets, order), side="right")
     return backend.unsort(xp.astype(places, xp.int64, copy=False), order)

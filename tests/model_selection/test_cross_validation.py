@@ -126,6 +126,14 @@ def test_metrics_share_one_prediction_for_each_method():
     assert "test_fbeta" in result
 
 
+def test_undeclared_classes_are_those_of_the_training_set():
+    def scores(y, scoring, test):
+        return ms.cross_val_score(Prior(), X, y, cv=[(range(60), test)], scoring=scoring, error_score="raise").tolist()
+
+    assert scores(Y > 0, "gini", [0, 59]) == [0]
+    assert scores(NAMES, "log_loss", [58, 59]) == pytest.approx([math.log((Y == 2).mean())])
+
+
 def test_what_was_learnt_before_does_not_leak_in():
     class Remembering(Column):
         seen = 0

@@ -43,7 +43,7 @@ class NumpyBackend(Backend):
         return _KINDS.get(x.dtype.kind) or ("f" if "float" in x.dtype.name else "?")
 
     def widen_half(self, x: np.ndarray) -> np.ndarray:
-        if x.itemsize >= 4 or x.dtype.kind in "biu":
+        if x.itemsize >= 4 or x.dtype.kind not in "fV":
             return x
         if x.dtype.kind == "V" and x.itemsize == 2:  # bfloat16 is the top half of a float32
             bits = x.view(np.uint16).astype(np.uint32)
@@ -127,7 +127,7 @@ class NumpyBackend(Backend):
         return values.repeat(counts)
 
     def ranges(self, starts: Any, counts: Any) -> np.ndarray:
-        if len(starts) == 1 and counts[0] <= self.block_rows:
+        if len(starts) == 1 and counts[0] <= 32 * self.block_rows:  # too few to share among threads
             return np.arange(starts[0], starts[0] + counts[0], dtype=np.int64)
         if len(starts) <= FEW_RANGES and sum(counts) > self.block_rows:
             return indexing.ranges(starts, counts, self.block_rows)
