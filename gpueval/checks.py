@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -105,7 +106,8 @@ def warn(message: str, category: type[Warning] = UndefinedMetricWarning) -> None
         return
     if category is UndefinedMetricWarning and "sklearn.exceptions" in sys.modules:
         category = _also(sys.modules["sklearn.exceptions"].UndefinedMetricWarning)  # so users' filters still match
-    package, frame, level = os.path.dirname(__file__) + os.sep, sys._getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
+    package, level = os.path.dirname(__file__) + os.sep, 2
+    for depth, (frame, _) in enumerate(traceback.walk_stack(sys._getframe()), start=2):
+        if frame.f_code.co_filename.startswith(package):
+            level = depth
     warnings.warn(message, category, stacklevel=level)

@@ -13,10 +13,6 @@ if TYPE_CHECKING:
     from gpueval.backends.portable.backend import Backend
 
 
-def _unchanged(value: Any) -> Any:
-    return value
-
-
 class Steps(NamedTuple):
     """A run of consecutive steps along the last axis. Masses are float64, and whole when there are no weights."""
 
@@ -25,7 +21,7 @@ class Steps(NamedTuple):
     fp: Array
     tp_before: Array  # positive mass above this score
     fp_before: Array
-    beside: Callable[[Any], Any] = _unchanged  # lines up a host value per ranking, such as a total, with the steps
+    beside: Callable[[Any], Any] = float  # lines up a host value per ranking, such as a total, with the steps
 
 
 StepTerm = Callable[[Any, Steps], Array]
@@ -91,7 +87,7 @@ class Table(Ordered):
 
     def steps(self, span: slice) -> Steps:
         here = slice(span.start + 1, span.stop + 1)
-        beside = _unchanged if self.tp.ndim == 1 else self._beside_resamples
+        beside = float if self.tp.ndim == 1 else self._beside_resamples
         return Steps(
             self.score[here], self.tp[..., here], self.fp[..., here], self.tp[..., span], self.fp[..., span], beside
         )

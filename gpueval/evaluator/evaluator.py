@@ -165,7 +165,7 @@ class Evaluator:
         return whole
 
     def compute(self, *, reset: bool = False, prefix: str = "") -> dict[str, Any]:
-        """Each metric of all rows so far, under `prefix` + its key. It can be repeated, unless it is told to `reset`."""
+        """Each metric of all rows so far, under `prefix` + its key. It can be repeated, unless told to `reset`."""
         whole = self._whole()
         with whole._rows.backend as backend:
             results = presented(backend, whole._panel.results(whole._rows.summaries()))

@@ -32,8 +32,8 @@ def host_array(name: str, x: Any) -> np.ndarray:
         raise ValueError(f"{name} must be an array, a list or a column; got {type(x).__name__}.")
     if is_sparse(x):
         return x.toarray()
-    if "numpy.ma" in sys.modules and np.ma.is_masked(x):
-        return np.where(x.mask, None, x.data)
+    if isinstance(x, np.ndarray) and hasattr(x, "mask") and np.any(x.mask):
+        return np.where(x.mask, np.array(None), np.asarray(x))
     try:
         array = np.asarray(x)
     except (ValueError, TypeError, RuntimeError) as error:

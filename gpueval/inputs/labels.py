@@ -35,7 +35,7 @@ class Encoded(NamedTuple):
 def _dictionary(name: str, x: Any) -> tuple[np.ndarray, np.ndarray | None]:
     """Host data as (numbers, None), or as (codes, values in any order), with -1 for a missing value."""
     library = library_of(x)
-    if library == "pandas" and x.ndim == 1 and x.dtype.kind == "O":
+    if library == "pandas" and getattr(x, "ndim", 0) == 1 and x.dtype.kind == "O":
         codes, values = x.factorize()
         return codes, np.asarray(values, dtype=object)
     if library == "polars" and str(getattr(x, "dtype", "")).startswith(("String", "Categorical", "Enum")):

@@ -27,8 +27,8 @@ def matrix(summaries: Summaries, labels: Any = None, normalize: str | None = Non
     xp, cells = confusion.xp, confusion.matrix
     if labels is not None:
         places = positions(label_list("labels", labels), list(confusion.classes))
-        if confusion.listed and not confusion.actual[places[places >= 0]].any():
-            raise ValueError(f"None of the labels {listed(labels)} occurs in y_true.")
+        if isinstance(summaries, LabelPair) and not confusion.actual[places[places >= 0]].any():
+            summaries.require_one_of(labels)
         index, found = (xp.asarray(x, device=cells.device) for x in (np.maximum(places, 0), (places >= 0) * 1.0))
         cells = xp.take(xp.take(cells, index, axis=-2), index, axis=-1) * found * found[:, None]
     if cells.shape[-1] == 1:

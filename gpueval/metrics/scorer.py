@@ -57,7 +57,11 @@ class Scorer:
             options["pos_label"] = pos_label
         if sample_weight is not None:
             options["sample_weight"] = sample_weight
-        value = row.function(y, y_pred, **options)
+        if multilabel and row.reads == "probabilities":  # each label is a binary task of its own
+            pairs = zip(np.asarray(y).T, y_pred.T, strict=True)
+            value = float(np.mean([row.function(*pair, **options | {"pos_label": 1}) for pair in pairs]))
+        else:
+            value = row.function(y, y_pred, **options)
         return value if row.greater_is_better else -value
 
     def _method(self, estimator: Any, task: str) -> str:

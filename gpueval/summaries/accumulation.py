@@ -27,11 +27,13 @@ class Accumulation:
         self.streams: dict[str, TableStream | ScoreStream] = {**self.tables, **self.scores}
         self.weighted = False
         self.grouped: bool | None = None  # unknown until there is a batch
+        # A CUDA graph adds rows without running `add`, so what is known of them must outlast `clear`.
+        self.replayed: tuple[bool, bool | None] = (False, None)
 
     def clear(self) -> None:
         for stream in self.streams.values():
             stream.clear()
-        self.weighted, self.grouped = False, None
+        self.weighted, self.grouped = self.replayed
 
     def add(self, backend: Backend, rows: Rows, hard: bool = False) -> None:
         """Add a batch, whose predictions are labels if `hard`. If that fails, nothing has changed."""
@@ -42,6 +44,8 @@ class Accumulation:
         self.grouped = grouped
         if rows.weight is not None:
             self.weighted = True
+        if (self.weighted or grouped) and backend.is_capturing():
+            self.replayed = (self.weighted, grouped)
         if backend.place != HOST.place or self.backend.place == HOST.place:
             self.backend = backend
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import Array, Rows
+from gpueval.checks import NOT_NAN
 from gpueval.summaries.counts import CountRecipe, Pairs
 from gpueval.summaries.ranking import RankingRecipe
 from gpueval.summaries.reading import Reading, Setup, sigmoid
@@ -48,7 +49,11 @@ class Histogram(CountRecipe):
 
     def __call__(self, xp: Any, rows: Rows) -> Pairs:
         reading = Reading(xp, rows, self.setup)
-        place = _grid_bin(xp, reading, rows.table, self.bins) if self.bins else xp.half_bits(reading.score)
+        if self.bins:
+            place = _grid_bin(xp, reading, rows.table, self.bins)
+        else:
+            xp.require(rows.names[1], NOT_NAN, reading.raw_pred)
+            place = xp.half_bits(rows.y_pred)  # a masked cell may hold any bits, since it gets no weight
         positive = xp.astype(reading.is_true_class, xp.int64) if self.setup.task == "multiclass" else reading.label
         if place.ndim > 1:
             place = place + xp.columns(place) * self.shape[1]

@@ -81,22 +81,24 @@ class MomentsRecipe:
             present = xp.nonzero(xp.reshape(values[0], (-1,)))[0]
             group, *values = (backend.take(xp.reshape(x, (-1,)), present) for x in (group, *values))
         weight, *terms = values
+
+        def total(x: Array) -> Array:
+            return backend.bincount(group, size, x * weight)
+
         mass = backend.bincount(group, size, weight)
+        divisor = xp.where(mass > 0, mass, 1.0)
         table = [mass, xp.astype(backend.bincount(group, size), xp.float64)]
         for kind, term in zip(self.kinds, terms, strict=True):
             if kind == "sum":
-                table.append(backend.bincount(group, size, term * weight))
+                table.append(total(term))
             elif kind == "max":
                 table.append(backend.binmax(group, size, term))
             else:
                 pivot = xp.where(mass > 0, backend.binmax(group, size, term), 0.0)
+                pivot = pivot + total(term - backend.take(pivot, group)) / divisor
                 shifted = term - backend.take(pivot, group)
-                mean = backend.bincount(group, size, shifted * weight) / xp.where(mass > 0, mass, 1.0)
-                table += [
-                    pivot,
-                    mean,
-                    backend.bincount(group, size, (shifted - backend.take(mean, group)) ** 2 * weight),
-                ]
+                mean = total(shifted) / divisor
+                table += [pivot, mean, total((shifted - backend.take(mean, group)) ** 2)]
         return backend.to_host(xp.stack(table)).reshape(-1, *self.columns, n_groups)
 
     def empty(self, *groups: int) -> np.ndarray:

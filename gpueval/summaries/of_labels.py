@@ -69,13 +69,17 @@ class LabelPair(Summaries):
         chosen.setup, chosen.found = self.setup._replace(width=len(places)), {}
         return chosen
 
+    def require_one_of(self, labels: list[Any]) -> None:
+        name, rows = self.rows.names[0], self.rows
+        classes = self._named(encode_classes(self.backend, name, Labels(rows.y_true), rows.weight).classes)
+        if (positions(labels, classes) < 0).all():
+            raise ValueError(f"None of the labels {listed(labels)} occurs in {name}.")
+
     def among(self, labels: list[Any]) -> Batch | None:
         """The rows whose two labels are both listed, numbered in that order; None if they have no mass."""
-        rows, _ = self.encoded(labels)
-        xp, known = self.backend.xp, rows.y_true < len(labels)
-        if not xp.any(known):
-            raise ValueError(f"None of the labels {listed(labels)} occurs in {rows.names[0]}.")
-        kept = known & (rows.y_pred < len(labels))
+        self.require_one_of(labels)
+        xp, (rows, _) = self.backend.xp, self.encoded(labels)
+        kept = (rows.y_true < len(labels)) & (rows.y_pred < len(labels))
         if not xp.any(kept if rows.weight is None else kept & (self.backend.ops.wide(rows.weight) != 0)):
             return None
         return Batch(self.backend, rows._replace(mask=kept), Setup("multiclass", len(labels), hard=True), labels)

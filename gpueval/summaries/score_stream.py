@@ -21,8 +21,8 @@ _MOST_HALF_COLUMNS = 512  # a histogram of 16-bit scores takes 1 MB a column
 
 
 class ScoreStream:
-    """Scores are logged as they come. Heavy ties are merged into weighted rows whenever their number has doubled, except
-    on a device that must not be waited for: there 16-bit scores go into a histogram, and ties merge on `export`.
+    """Scores are logged as they come. Heavy ties are merged into weighted rows each time their number doubles,
+    except on a device that must not be waited for: there 16-bit scores go into a histogram, and ties merge on `export`.
     """
 
     def __init__(self, recipe: RankingRecipe, bins: int | None = None, capacity: int | None = None) -> None:

@@ -28,6 +28,7 @@ class NumpyCounter(Counter):
     def clear(self) -> None:
         self.mass = np.zeros(self.size)
 
+    @np.errstate(all="ignore")
     def stage(self, program: Program, rows: Rows) -> Commit:
         backend, indices = self.backend, self.backend.block_indices(rows)
         if len(indices) <= 1:

@@ -77,32 +77,36 @@ _WIDE_LAYOUTS = (Unsigned(np.float64), Signed(np.float64))
 _NARROW_LAYOUTS = (Unsigned(np.float32), Signed(np.float32), _WIDE_LAYOUTS[1])
 
 
-def rank_packed(backend: NumpyBackend, rows: Rows) -> Packed | None:
-    """None if the scores fit no layout."""
-    labels, scores, ops = rows.y_true, rows.y_pred, backend.ops
-    if scores.dtype.kind in "iu" and scores.itemsize == 8 and max(map(abs, backend.extent(scores))) > 2**53:
-        return None
-    narrow = scores.itemsize < 4 or scores.dtype == np.float32
-    for layout in _NARROW_LAYOUTS if narrow else _WIDE_LAYOUTS:
-        keys, misfits = np.empty(len(scores), layout.key), list[slice]()
+def _keys(backend: NumpyBackend, rows: Rows, layout: Unsigned) -> np.ndarray | None:
+    """Each row's checked key, or None if some score does not fit the layout."""
+    keys, fits = np.empty(len(rows.y_pred), layout.key), True
 
-        def pack(span: slice, layout: Unsigned = layout, keys: np.ndarray = keys, misfits: Any = misfits) -> None:
-            if misfits:
-                return
-            label, out = backend.widen_half(labels[span]), keys[span]
-            score = np.ascontiguousarray(backend.widen_half(scores[span]), layout.real)
+    def pack(span: slice) -> None:
+        nonlocal fits
+        if fits:
+            label, out = backend.widen_half(rows.y_true[span]), keys[span]
+            score = np.ascontiguousarray(backend.widen_half(rows.y_pred[span]), layout.real)
             if layout.encode(score, out):
-                ops.require(rows.names[0], BINARY, label)
+                backend.ops.require(rows.names[0], BINARY, label)
                 out |= label.astype(layout.key)
             else:
-                ops.require(rows.names[1], NOT_NAN, score)
-                misfits.append(span)
+                backend.ops.require(rows.names[1], NOT_NAN, score)
+                fits = False
 
-        if len(keys) <= backend.block_rows:
-            pack(slice(None))
-        else:
-            each(pack, backend.spans(len(keys)))
-        if not misfits:
+    if len(keys) <= backend.block_rows:
+        pack(slice(None))
+    else:
+        each(pack, backend.spans(len(keys)))
+    return keys if fits else None
+
+
+def rank_packed(backend: NumpyBackend, rows: Rows) -> Packed | None:
+    """None if the scores fit no layout."""
+    scores = rows.y_pred
+    if scores.dtype.kind in "iu" and scores.itemsize == 8 and max(map(abs, backend.extent(scores))) > 2**53:
+        return None
+    for layout in _NARROW_LAYOUTS if scores.itemsize < 4 or scores.dtype == np.float32 else _WIDE_LAYOUTS:
+        if (keys := _keys(backend, rows, layout)) is not None:
             sort_in_place(keys)
             return Packed(backend, keys, layout)
     return None

@@ -33,6 +33,7 @@ class Counter:
     def clear(self) -> None:
         self.mass = self.backend.xp.zeros(self.size, dtype=self.backend.xp.float64, device=self.backend.device)
 
+    @np.errstate(all="ignore")
     def stage(self, program: Program, rows: Rows) -> Commit:
         xp, mass = self.backend.xp, self.mass
         for block in self.backend.blocks(rows):
@@ -93,8 +94,11 @@ class Totals:
                 slots.append(largest)
                 continue
             pivot = term[0, ...] if largest is None else xp.where(mass > 0, largest, 0.0)
+            divisor = mass if present is None else xp.where(mass > 0, mass, 1.0)
+            if weight is not None:  # a row of little weight can lie far from all that matters
+                pivot = pivot + total(term - pivot) / divisor
             shifted = term - pivot
-            mean = total(shifted) / (mass if present is None else xp.where(mass > 0, mass, 1.0))
+            mean = total(shifted) / divisor
             shifted -= mean
             shifted *= shifted
             slots += [pivot, mean, total(shifted)]

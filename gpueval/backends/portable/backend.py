@@ -35,6 +35,10 @@ class Backend:
     def __exit__(self, *error: object) -> None:
         return None
 
+    def is_capturing(self) -> bool:
+        """Is work being recorded into a CUDA graph, to be replayed later without any Python?"""
+        return False
+
     # Arrays in and out
 
     def asarray(self, x: Any) -> Array:

@@ -1,0 +1,85 @@
+"""What the NumPy backend promises of threads, forks and memory."""
+
+import multiprocessing
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import gpueval
+from gpueval import metrics as m
+from gpueval.backends import HOST
+
+RANDOM = np.random.default_rng(0)
+LABELS, SCORES = RANDOM.integers(0, 2, 600_000), RANDOM.random(600_000, np.float32)
+
+
+def results(_=None):
+    return m.roc_auc_score(LABELS, SCORES), m.f1_score(LABELS, SCORES > 0.5), m.r2_score(LABELS, SCORES)
+
+
+@pytest.fixture(autouse=True)
+def four_threads():
+    gpueval.set_num_threads(4)
+    yield
+    gpueval.set_num_threads(None)
+
+
+def test_the_thread_count_changes_no_result():
+    expected = results()
+    gpueval.set_num_threads(1)
+    assert results() == expected
+    assert set(HOST.each(lambda _: threading.current_thread(), range(50))) == {threading.current_thread()}
+
+
+def test_the_environment_sets_the_default(monkeypatch):
+    gpueval.set_num_threads(None)
+    monkeypatch.delenv("GPUEVAL_NUM_THREADS", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")
+    assert gpueval.get_num_threads() == 5
+    monkeypatch.setenv("GPUEVAL_NUM_THREADS", "3")
+    assert gpueval.get_num_threads() == 3
+
+
+def test_from_several_threads():
+    with ThreadPoolExecutor(6) as pool:
+        assert set(pool.map(results, range(12))) == {results()}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_after_a_fork():
+    expected = results()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(results).get(timeout=60) == expected
+
+
+def peak_bytes(function, n):
+    y, scores = np.resize(LABELS, n), np.resize(SCORES, n)
+    arguments = (
+        (y, y[::-1]) if function in (m.confusion_matrix, m.f1_score) else (y, scores - (function is m.gini_score) * 0.5)
+    )
+    gpueval.set_num_threads(1)
+    function(*arguments)
+    tracemalloc.start()
+    function(*arguments)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+@pytest.mark.parametrize(
+    ("function", "most"),
+    [(m.roc_auc_score, 5), (m.gini_score, 5), (m.confusion_matrix, 0.05), (m.f1_score, 0.05), (m.r2_score, 0.05)],
+)
+def test_bytes_per_row(function, most):
+    assert (peak_bytes(function, 4_000_000) - peak_bytes(function, 1_000_000)) / 3_000_000 < most
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.int64, np.uint64])
+def test_argsort_is_stable_over_the_whole_range(dtype):
+    bits = RANDOM.integers(0, 256, 5000 * 8, np.uint8).view(dtype)[:5000]
+    values = np.concatenate([bits, bits[:999], np.array([0, -0.0, 0, 1], dtype)])
+    values = values[values == values]
+    np.testing.assert_array_equal(HOST.argsort(values), values.argsort(kind="stable"))

@@ -1,0 +1,129 @@
+"""Saved state: it loads anywhere and in later releases, and anything else is refused."""
+
+import copy
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpueval
+from gpueval import Evaluator
+from tests.evaluator.test_streaming import assert_equal_to_functions, evaluator, streamable
+from tests.metrics.examples import WIDTHS, data
+
+SAVED = Path(__file__).with_name("saved_state_v1.json")
+
+
+def test_a_checkpoint_keeps_the_rows(on):
+    before, after = Evaluator("accuracy", task="binary"), Evaluator("accuracy", task="binary")
+    before.update(on([0, 0, 0]), on([1, 1, 1]))
+    after.update([0], [0])
+    state = before.state_dict()
+    after.load_state_dict(state)
+    after.update(on([1]), on([1]))
+    assert after.compute() == {"accuracy": 0.25}
+    after.load_state_dict(state)
+    assert (after.compute(), before.count) == ({"accuracy": 0}, 3)
+
+
+def test_counts_pass_2_to_the_32(on):
+    counted = Evaluator(["confusion_matrix", "average_precision", "log_loss"], task="binary")
+    counted.update(on([1]), on([0.5]))
+    for _ in range(32):
+        counted.merge(counted)
+    counted.update(on([1]), on([0.5]))
+    assert on.host(counted.compute()["confusion_matrix"])[1, 1] == counted.count == 4_294_967_297
+
+
+def test_auc_is_exact_past_2_to_the_53_pairs():
+    ranked = Evaluator("roc_auc", task="binary")
+    ranked.update([0, 1, 0, 1], [0.1, 0.2, 0.3, 0.3])
+    for _ in range(28):
+        ranked.merge(ranked)
+    ranked.update([1, 0], [0.15, 0.25])
+    n = 2**28
+    assert ranked.compute()["roc_auc"] == (5 * n * n + 4 * n) / (2.0 * (2 * n + 1) * (2 * n + 1))
+
+
+def test_named_groups_merge_by_name():
+    first, second = (Evaluator("group_auc", task="binary") for _ in range(2))
+    first.update([0, 1, 0], [0.1, 0.5, 0.7], groups=["ann", "bo", None])
+    second.update([1, 0, 1], [0.8, 0.9, 0.2], groups=[None, "bo", "ann"])
+    assert first.merge(second).compute() == {"group_auc": pytest.approx(2 / 3)}
+
+
+def spoil(change):
+    def spoiled(state):
+        state = copy.deepcopy(state)
+        change(state)
+        return state
+
+    return spoiled
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda state: {"weight": np.ones(2)}, "not the state"),
+        (lambda state: None, "not the state"),
+        (lambda state: state | {"version": 2}, "format version 2"),
+        (spoil(lambda state: state.pop("arrays")), "damaged"),
+        (spoil(lambda state: state["arrays"].pop("scores.score")), "damaged"),
+        (spoil(lambda state: state["arrays"]["confusion.table"].fill(7)), "damaged"),
+        (spoil(lambda state: state["arrays"].update({"scores.label": [1]})), "damaged"),
+        (lambda state: Evaluator(["f1", "roc_auc"], task="binary", threshold=0.2).state_dict(), "differ in threshold"),
+        (lambda state: Evaluator(["f1"], task="binary").state_dict(), "differ in metrics"),
+    ],
+)
+def test_other_states_are_refused(change, message):
+    kept = Evaluator(["f1", "roc_auc"], task="binary")
+    kept.update([0, 1, 1], [0.3, 0.2, 0.9])
+    before = kept.compute()
+    with pytest.raises(ValueError, match=message):
+        kept.load_state_dict(change(kept.state_dict()))
+    assert kept.compute() == before
+
+
+def test_options_are_part_of_the_configuration():
+    def costed(costs):
+        return Evaluator([gpueval.metric("misclassification_cost", cost_matrix=costs), "f1"], task="binary")
+
+    with pytest.raises(ValueError, match="differ in metrics"):
+        costed([[0, 1], [2, 0]]).merge(costed([[0, 1], [3, 0]]))
+    assert costed([[0, 1], [2, 0]]).merge(costed(np.array([[0.0, 1], [2, 0]]))).count == 0
+
+
+def test_the_order_of_the_metrics_does_not_matter():
+    first, second = Evaluator(["mae", "mse"], task="regression"), Evaluator(["mse", "mae"], task="regression")
+    second.update([0], [3])
+    assert pickle.loads(pickle.dumps(first.merge(second))).compute() == {"mae": 3, "mse": 9}
+
+
+def saved(name):
+    """The state of the first 45 rows of the example data. Never rewrite the file: it stands for users' checkpoints."""
+    state = json.loads(SAVED.read_text())[name]
+    arrays = {key: np.array(values, dtype).reshape(shape) for key, (dtype, shape, values) in state["arrays"].items()}
+    return state | {"arrays": arrays}
+
+
+@pytest.mark.parametrize("task", WIDTHS)
+@pytest.mark.parametrize("grouped", [False, True])
+def test_version_1_states_load(on, task, grouped):
+    y_true, scores, labels, _, groups = data(task)
+    state = saved(f"{task} grouped" if grouped else task)
+    metrics = {key: streamable(task, grouped=grouped)[key] for key in state["config"]["metrics"]}
+    loaded = evaluator(task, metrics)
+    loaded.load_state_dict(state)
+    loaded.update(on(y_true[45:]), on(scores[45:]), groups=groups[45:].astype(str) if grouped else None)
+    assert_equal_to_functions(on, loaded.compute(), task, metrics, (y_true, scores, labels, None, groups))
+
+
+def test_a_version_1_histogram_loads():
+    loaded, fresh = (Evaluator("roc_auc", task="binary", bins=64) for _ in range(2))
+    loaded.load_state_dict(saved("bins"))
+    y_true, scores = data("binary")[:2]
+    loaded.update(y_true[45:], scores[45:])
+    fresh.update(y_true, scores)
+    assert loaded.compute() == fresh.compute()

@@ -1,0 +1,99 @@
+import pickle
+
+import numpy as np
+import pytest
+import sklearn.metrics
+from sklearn.datasets import make_classification, make_multilabel_classification
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+
+import gpueval
+
+
+@pytest.mark.parametrize(
+    ("name", "table_name", "options"),
+    [
+        ("f1_macro", "f1", {"average": "macro"}),
+        ("iou_per_class", "jaccard", {"average": None}),
+        ("top5_accuracy", "top_k_accuracy", {"k": 5}),
+        ("roc_auc_ovo_weighted", "roc_auc", {"multi_class": "ovo", "average": "weighted"}),
+        ("rmse", "root_mean_squared_error", {}),
+    ],
+)
+def test_names(name, table_name, options):
+    assert (gpueval.metric(name).table_name, gpueval.metric(name).options) == (table_name, options)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("rocauc", {}, "nearest are: roc_auc"),
+        ("f1_score", {}, "nearest are: f1"),
+        ("mse_macro", {}, "No metric is named"),
+        ("fbeta", {}, "needs the option beta"),
+        ("f1", {"beta": 2}, "no option 'beta'"),
+        ("f1_macro", {"average": "micro"}, "already means"),
+    ],
+)
+def test_bad_names_and_options(name, options, message):
+    with pytest.raises(ValueError, match=message):
+        gpueval.metric(name, **options)
+
+
+def fitted(model, classes):
+    X, y = make_classification(150, n_informative=5, n_classes=classes, flip_y=0.3, random_state=0)
+    return model.fit(X, y), X, y
+
+
+BOTH = ["accuracy", "f1_macro", "neg_log_loss", "neg_brier_score", "matthews_corrcoef"]
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(), KNeighborsClassifier()])
+@pytest.mark.parametrize(
+    ("classes", "name"),
+    [(2, name) for name in [*BOTH, "roc_auc", "average_precision", "f1"]]
+    + [(3, name) for name in [*BOTH, "roc_auc_ovr", "roc_auc_ovo_weighted"]],
+)
+def test_scorers_equal_scikit_learns(model, classes, name):
+    arguments = fitted(model, classes)
+    scorer = pickle.loads(pickle.dumps(gpueval.scorer(name)))
+    assert scorer(*arguments) == pytest.approx(sklearn.metrics.get_scorer(name)(*arguments))
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(), KNeighborsClassifier()])
+@pytest.mark.parametrize("positive", ["g", "h"])
+def test_a_scorer_takes_the_positive_labels_column(model, positive):
+    _, X, y = fitted(model, 2)
+    y = np.array(["g", "h"])[y]
+    probability = model.fit(X, y).predict_proba(X)[:, "gh".index(positive)]
+    found = gpueval.scorer("average_precision", pos_label=positive)(model, X, y)
+    assert found == pytest.approx(sklearn.metrics.average_precision_score(y == positive, probability))
+    found = gpueval.scorer("log_loss", pos_label=positive)(model, X, y)
+    assert found == pytest.approx(-sklearn.metrics.log_loss(y == positive, probability))
+
+
+def test_a_multilabel_scorer():
+    X, y = make_multilabel_classification(80, random_state=0)
+    arguments = KNeighborsClassifier().fit(X, y), X, y
+    assert gpueval.scorer("roc_auc")(*arguments) == pytest.approx(sklearn.metrics.get_scorer("roc_auc")(*arguments))
+    probabilities = np.stack(arguments[0].predict_proba(X), axis=1)[..., 1]
+    assert gpueval.scorer("log_loss")(*arguments) == pytest.approx(
+        -sklearn.metrics.log_loss(y.ravel(), probabilities.ravel())
+    )
+
+
+def test_a_search_minimises_a_loss():
+    _, X, y = fitted(Ridge(), 2)
+    absolute = gpueval.mean_metric(lambda xp, y_true, y_pred: xp.abs(y_true - y_pred), greater_is_better=False)
+    searches = [
+        GridSearchCV(Ridge(), {"alpha": [1, 1e6]}, scoring=scoring).fit(X, y, sample_weight=y + 1.0)
+        for scoring in (gpueval.scorer("mae"), gpueval.scorer(absolute), "neg_mean_absolute_error")
+    ]
+    assert [search.best_score_ for search in searches] == pytest.approx([searches[2].best_score_] * 3)
+
+
+def test_what_cannot_score():
+    for name in ("confusion_matrix", "f1_per_class", "neg_accuracy"):
+        with pytest.raises(ValueError, match=r"cannot score|not a loss"):
+            gpueval.scorer(name)
