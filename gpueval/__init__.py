@@ -6,10 +6,13 @@ from gpueval.checks import UndefinedMetricWarning
 from gpueval.evaluator import Evaluator
 from gpueval.metrics.naming import mean_metric, metric
 from gpueval.metrics.scorer import scorer
+from gpueval.report import Report, evaluate
 
 __all__ = [
     "Evaluator",
+    "Report",
     "UndefinedMetricWarning",
+    "evaluate",
     "get_num_threads",
     "mean_metric",
     "metric",

@@ -1,0 +1,106 @@
+"""What the charts draw, reduced where the rows are to a size that does not grow with them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.backends.ordered import Ordered, Steps
+from gpueval.summaries.counts import CountRecipe, Pairs
+from gpueval.summaries.moments import Term
+from gpueval.summaries.reading import Reading, sigmoid
+from gpueval.summaries.source import Summaries
+
+# Between kept steps neither class's mass grows by more than 1/500 of its total, which bounds the change in a rate,
+# nor by more than 2%, which bounds that in precision by 0.005.
+_EVEN_SHARES = np.arange(50, 501) / 500
+_SHARES = np.concatenate([[1e-300], 0.1 / 1.02 ** np.arange(930, 0, -1), _EVEN_SHARES * (1 - 1e-12)])
+_ACROSS, _UP = 100, 75  # the cells of a grid of residuals
+
+
+class Curve(NamedTuple):
+    """The masses predicted positive just before, and then at, each of a few scores, from the best."""
+
+    score: np.ndarray
+    tp: np.ndarray
+    fp: np.ndarray
+    positives: float
+    negatives: float
+
+
+def thinned(ordered: Ordered, from_logits: bool = False) -> Curve:
+    """At most a few thousand steps, which draw as all of them would. Logits become probabilities."""
+    backend, totals = ordered.backend, (float(ordered.positives), float(ordered.negatives))
+    marks = [_SHARES * total for total in totals]
+
+    def kept(xp: Any, steps: Steps) -> np.ndarray:
+        ends = backend.to_host(xp.stack([steps.tp_before[0], steps.tp[-1], steps.fp_before[0], steps.fp[-1]]))
+        places = [np.empty(0, np.int64)]
+        for mass, wanted, (low, high) in zip(steps[1:3], marks, ends.reshape(2, 2), strict=True):
+            if len(wanted := wanted[(wanted > low) & (wanted <= high)]):
+                places.append(backend.to_host(xp.searchsorted(mass, backend.asarray(wanted))))
+        if not len(index := np.unique(np.concatenate(places))):
+            return np.empty((5, 0))
+        index = backend.asarray(index)
+        return backend.to_host(xp.stack([xp.take(column, index) for column in steps[:5]]))
+
+    score, tp, fp, tp_before, fp_before = np.concatenate(ordered.map(kept), axis=1)
+    with np.errstate(over="ignore"):
+        score = sigmoid(np, score) if from_logits else score
+    return Curve(score.repeat(2), np.stack([tp_before, tp]).T.ravel(), np.stack([fp_before, fp]).T.ravel(), *totals)
+
+
+class Residuals(NamedTuple):
+    """The mass of the rows on a grid of predictions (first axis) and residuals, and each column's mean residual."""
+
+    mass: np.ndarray
+    mean: np.ndarray
+    predicted: tuple[float, float]  # the outer edges
+    residual: tuple[float, float]
+
+
+def _signed(xp: Any, reading: Reading, view: str, sign: float) -> Any:
+    return getattr(reading, view) * sign
+
+
+@dataclass(frozen=True)
+class _ResidualGrid(CountRecipe):
+    """A last cell in each column holds the sum of its residuals."""
+
+    predicted: tuple[float, float]
+    residual: tuple[float, float]
+    key = "residual_grid"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (_ACROSS, _UP + 1)
+
+    def pairs(self, xp: Any, reading: Reading) -> Pairs:
+        def place(value: Any, low: float, high: float, cells: int) -> Any:
+            return xp.astype(xp.clip((value - low) / (high - low) * cells, 0.0, cells - 1.0), xp.int64)
+
+        column, error, weight = (
+            place(reading.y_pred, *self.predicted, _ACROSS) * (_UP + 1),
+            reading.error,
+            reading.weight,
+        )
+        return [
+            (column + place(error, *self.residual, _UP), weight),
+            (column + _UP, error if weight is None else error * weight),
+        ]
+
+
+def _edges(low: float, high: float) -> tuple[float, float]:
+    margin = 0.0 if high - low > 1e3 * math.ulp(high) else max(abs(high) * 0.05, 0.5)
+    return low - margin, high + margin
+
+
+def residual_grid(summaries: Summaries) -> Residuals:
+    """Two passes, because the first finds the grid: so it needs rows in memory, not a stream."""
+    terms = [Term(_signed, (view, sign), "max") for view in ("y_pred", "error") for sign in (-1.0, 1.0)]
+    negated_least, greatest, below, above = (float(moment.value[0]) for moment in summaries.moments(*terms))
+    predicted, residual = _edges(-negated_least, greatest), _edges(-max(below, above), max(below, above))
+    table = summaries.counts(_ResidualGrid(summaries.setup, predicted, residual))
+    mass = table[:, :-1].sum(axis=1)
+    return Residuals(table[:, :-1], table[:, -1] / np.where(mass > 0, mass, np.nan), predicted, residual)

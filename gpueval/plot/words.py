@@ -1,0 +1,22 @@
+"""Names and numbers as tables and charts show them."""
+
+import math
+from typing import Any
+
+
+def plain(name: Any, most: int = 60) -> str:
+    """A name on one line, with control characters spelt out. A long one loses its middle."""
+    if isinstance(name, float) and name.is_integer() and abs(name) < 2**53:  # a column of integers with a gap
+        name = int(name)
+    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(name))
+    return shown if len(shown) <= most else f"{shown[: most - most // 3 - 3]}...{shown[-(most // 3) :]}"
+
+
+def number(value: float, sign: bool = False) -> str:
+    """Four decimals where that reads well, so that a column lines up."""
+    size, plus = abs(value), "+" if sign and value else ""
+    if math.isnan(value):
+        return "n/a"
+    if size and not 1e-3 <= size < 1e12:
+        return f"{value:{plus}.2e}"
+    return f"{value + 0.0:{plus},.{4 if size < 100 else 2 if size < 1e4 else 0}f}"

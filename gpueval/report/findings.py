@@ -1,0 +1,109 @@
+"""From a model's summaries to everything that a report says of it. No row is read here, so any source will do."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.checks import listed, quietly, warn
+from gpueval.metrics.areas import area_under_roc
+from gpueval.metrics.calibration import calibration_bins
+from gpueval.metrics.class_ratios import PRECISION, RECALL, f_ratio, several_ratios
+from gpueval.metrics.gains import gains
+from gpueval.metrics.naming import parameters
+from gpueval.metrics.panel import Panel
+from gpueval.plot.thinning import thinned
+from gpueval.stats.results import Comparison, Interval
+from gpueval.summaries.counts import CalibrationBins
+from gpueval.summaries.moments import MomentsRecipe
+from gpueval.summaries.plan import Plan
+from gpueval.summaries.source import Summaries
+
+MOST_CURVES = 10  # classes that get a curve each
+MOST_MATRIX = 64  # classes whose confusion matrix is kept
+_ERROR_QUANTILES = (0.5, 0.75, 0.9, 0.95, 0.99, 1.0)
+
+
+class Source(NamedTuple):
+    """One model's summaries, which `panel.plan` describes: of all rows, and of each group if there are groups."""
+
+    panel: Panel
+    summaries: Summaries
+    grouped: Summaries | None = None
+
+
+@dataclass
+class Findings:
+    """One model's results on one set of rows, all on the host."""
+
+    values: dict[str, Any]
+    details: dict[str, Any] = field(default_factory=dict)  # what the tables and charts show
+    intervals: dict[str, Interval] = field(default_factory=dict)
+    comparisons: dict[str, Comparison] = field(default_factory=dict)  # this model minus the first
+
+
+def overall(source: Source) -> Findings:
+    values = source.panel.results(source.summaries)
+    with quietly(), np.errstate(all="ignore"):
+        return Findings(values, _details(source.panel.plan, source.summaries))
+
+
+def _details(plan: Plan, summaries: Summaries) -> dict[str, Any]:
+    """Whatever the metrics' own summaries can also show, so that a stream reports as rows in memory do."""
+    setup, recipes, details = plan.setup, plan.recipes, dict[str, Any]()
+    if "scores" in recipes and setup.task == "binary":
+        details["curve"] = thinned(summaries.ranking().only, setup.from_logits)
+        details["gains"] = gains(summaries)
+    elif "scores" in recipes and setup.width <= MOST_CURVES:
+        details["class_curves"] = [(thinned(one), float(area_under_roc(one))) for one in summaries.ranking().columns]
+    if "confusion" in recipes:
+        confusion = summaries.confusion()
+        if confusion.matrix is not None and setup.width <= MOST_MATRIX:
+            details["matrix"] = np.array(confusion.matrix)
+        if setup.task != "binary":
+            ratios = [(ratio, np.nan) for ratio in (PRECISION, RECALL, f_ratio(1))]
+            columns = several_ratios(summaries, ratios, None, None, None)
+            details["classes"] = dict(zip(("precision", "recall", "f1", "support"), columns, strict=True))
+    if bins := [recipe.n_bins for recipe in recipes.values() if isinstance(recipe, CalibrationBins)]:
+        details["calibration"] = np.array(calibration_bins(summaries, min(bins)))
+    if "errors" in recipes and setup.width == 1:
+        errors = summaries.ranking("errors").only
+        details["error_curve"] = thinned(errors)
+        above = {share: errors.positives * (1 - share) * (1 + 1e-12) for share in _ERROR_QUANTILES}
+        details["errors"] = {share: float(errors.score_at(mass)) for share, mass in above.items()}
+    return details
+
+
+def by_group(source: Source, names: np.ndarray) -> dict[str, Any]:
+    """Each metric's values, with a first axis of groups. One warning a metric says where it is undefined."""
+    panel, values = source.panel, {}
+    formulas = panel.formulas | {f"{key}_error": bound for key, bound in panel.error_bounds.items()}
+    for key, formula in formulas.items():
+        metric = panel.metrics.get(key)
+        if metric and metric.table_name == "group_auc":  # its groups are its own, so it has no breakdown
+            continue
+        counts_as_zero = metric and "zero_division" in parameters(metric.row.formula)  # only its own warning tells
+        with nullcontext() if counts_as_zero else quietly(), np.errstate(all="ignore"):
+            values[key] = found = formula(source.grouped)  # type: ignore[arg-type]
+        undefined = np.isnan(np.stack(found, axis=-1) if isinstance(found, tuple) else found)
+        if metric and len(where := names[undefined.reshape(len(names), -1).any(axis=1)]):
+            warn(f"{key} is undefined, and given as NaN, in {len(where):,} of {len(names):,} groups: {listed(where)}.")
+    return values
+
+
+def mass_of(plan: Plan, summaries: Summaries) -> Any:
+    """The number of rows, or their weight, from whichever summary the plan has."""
+    for recipe in plan.recipes.values():
+        if isinstance(recipe, MomentsRecipe):
+            return summaries.moments(recipe.terms[0])[0].weight.max(axis=-1)
+        if isinstance(recipe, CalibrationBins):
+            return summaries.counts(recipe)[..., 0, :].sum(axis=-1)
+    if "confusion" in plan.recipes:
+        return sum(summaries.confusion().counts).max(axis=-1)  # type: ignore[union-attr]
+    source = min(plan.recipes, key=lambda key: key == "pairs")
+    ranking = summaries.ranking(source)
+    if source != "pairs":
+        return ranking.each(lambda ordered: ordered.positives + ordered.negatives).max(axis=-1)
+    rows = ranking.rows(0)
+    return ranking.order(rows._replace(y_true=rows.y_true >= 0)).positives

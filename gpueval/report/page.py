@@ -1,0 +1,57 @@
+"""A report as HTML that needs no other file, and runs no script."""
+
+from html import escape
+from importlib.util import find_spec
+from pathlib import Path
+
+from gpueval.report import tables
+from gpueval.report.contents import Contents
+from gpueval.report.tables import Table
+
+
+def _table(table: Table) -> str:
+    def line(cells: list[str], tag: str) -> str:
+        marked = []
+        for j, cell in enumerate(cells):
+            is_verdict = tag == "td" and j >= table.labels and cell in ("better", "worse")
+            kind = ' class="name"' if j < table.labels else f' class="{cell}"' if is_verdict else ""
+            marked.append(f"<{tag}{kind}>{escape(cell)}</{tag}>")
+        return f"<tr>{''.join(marked)}</tr>"
+
+    body = "\n".join(line(row, "td") for row in table.rows)
+    note = f'<p class="note">{escape(table.note)}</p>' if table.note else ""
+    return (
+        f'<section><h2>{escape(table.title)}</h2><div class="scroll"><table>\n'
+        f"<thead>{line(table.header, 'th')}</thead>\n<tbody>{body}</tbody></table></div>{note}</section>"
+    )
+
+
+def _row_of(found: list[Table]) -> str:
+    return f'<div class="tables">{"".join(map(_table, found))}</div>' if found else ""
+
+
+def _body(contents: Contents, title: str, *, drawn: bool) -> str:
+    parts = [
+        f"<style>{Path(__file__).with_name('page.css').read_text()}</style>",
+        f'<h1>{escape(title)}</h1><p class="headline">{escape(tables.headline(contents))}</p>',
+        _row_of(tables.metrics(contents) + tables.comparisons(contents)),
+        _row_of(tables.groups(contents)),
+        _row_of(tables.arrays(contents) + tables.details(contents)),
+        _row_of(tables.gains(contents)),
+    ]
+    # The classes keep a notebook's MathJax from reading a name such as $a_b$ as a formula.
+    return '<div class="gpueval tex2jax_ignore mathjax_ignore">\n{}\n</div>'.format("\n".join(filter(None, parts)))
+
+
+def fragment(contents: Contents) -> str:
+    """For a notebook, which gets the tables alone if there is no matplotlib."""
+    return _body(contents, "Evaluation report", drawn=find_spec("matplotlib") is not None)
+
+
+def document(contents: Contents, title: str) -> str:
+    return (
+        '<!DOCTYPE html>\n<html lang="en">\n<head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f'<title>{escape(title)}</title></head>\n<body style="margin: 0">\n{_body(contents, title, drawn=True)}\n'
+        "</body>\n</html>\n"
+    )

@@ -1,0 +1,185 @@
+"""The `Report`, and the step from summaries to one."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpueval.inputs.study import group_names
+from gpueval.metrics.naming import resolve
+from gpueval.report import convert, page, text
+from gpueval.report.contents import Contents, Grouping
+from gpueval.report.findings import Findings, Source, by_group, mass_of, overall
+from gpueval.stats.results import Comparison, Interval
+
+
+@dataclass(repr=False, eq=False)
+class Report(Mapping[str, Any]):
+    """What `evaluate` found: a mapping from each metric's key to its value, or to `{model: value}` for named models.
+
+    It prints as tables, shows as a page in a notebook, and holds no rows.
+
+    Examples:
+        >>> from gpueval import evaluate
+        >>> models = {"old": [0.1, 0.6, 0.4, 0.9], "new": [0.1, 0.4, 0.6, 0.9]}
+        >>> report = evaluate([0, 0, 1, 1], models, task="binary", metrics=["roc_auc"])
+        >>> report["roc_auc"], report.differences
+        ({'old': 0.75, 'new': 1.0}, {'new': {'roc_auc': 0.25}})
+    """
+
+    _contents: Contents
+    _hand_back: Callable[[np.ndarray], Any] = field(default=np.asarray)
+
+    def _per_model(self, read: Callable[[Findings], Any]) -> Any:
+        found = {name: read(findings) for name, findings in self._contents.models.items()}
+        return found.get(None, found)
+
+    def _key(self, key: str) -> str:
+        """The key itself, or that of the same metric under its other name: "rmse" for "root_mean_squared_error"."""
+        if key in self._contents.keys:
+            return key
+        try:
+            return self._contents.aliases[repr(resolve(key))]
+        except (ValueError, KeyError):
+            raise KeyError(f"The report has no {key!r}; it has: {', '.join(self)}.") from None
+
+    def __getitem__(self, key: str) -> Any:
+        key = self._key(key)
+        return self._per_model(lambda one: self._presented(one.values[key]))
+
+    def _presented(self, value: Any) -> Any:
+        return self._hand_back(value) if isinstance(value, np.ndarray) else value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._contents.keys)
+
+    def __len__(self) -> int:
+        return len(self._contents.keys)
+
+    @property
+    def size(self) -> float:
+        """The number of rows, or their total weight."""
+        return self._contents.size
+
+    @property
+    def models(self) -> dict[Any, "Report"]:
+        """Each named model's own report."""
+        named = [name for name in self._contents.models if name is not None]
+        return {name: Report(self._contents.of_model(name), self._hand_back) for name in named}
+
+    @cached_property
+    def groups(self) -> Mapping[Any, "Report"]:
+        """Each group's own report, made when it is asked for. Missing values are the group None."""
+        return _Groups(self) if self._contents.grouping else {}
+
+    @property
+    def intervals(self) -> dict[str, Any]:
+        """Each metric's `Interval`, or `{model: Interval}`. Empty unless `confidence` was given."""
+        keys: dict[str, Interval] = self._contents.first.intervals
+        return {key: self._per_model(lambda one, key=key: one.intervals[key]) for key in keys}  # type: ignore[misc]
+
+    @property
+    def differences(self) -> dict[Any, dict[str, float]]:
+        """For each model after the first, its value minus the first's, for each metric that is one number."""
+        return self._contents.differences()
+
+    @property
+    def comparisons(self) -> dict[Any, dict[str, Comparison]]:
+        """The `differences`, each with its interval and paired test. Empty unless `confidence` was given."""
+        return {name: dict(one.comparisons) for name, one in self._contents.models.items() if one.comparisons}
+
+    @property
+    def gains(self) -> Any:
+        """The columns of `gains_table` by decile, or `{model: columns}`; None unless a binary metric ranks."""
+        if "gains" not in self._contents.first.details:
+            return None
+        return self._per_model(lambda one: {name: self._presented(x) for name, x in one.details["gains"].items()})
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain Python values: "metrics", and "intervals", "differences", "gains" and "groups" where there are any."""
+        return convert.to_dict(self._contents)
+
+    def to_pandas(self) -> Any:
+        """A frame with a row for each model, group and metric. The rows of all groups together come first."""
+        return convert.to_pandas(self._contents)
+
+    def save(self, path: str | os.PathLike[str], *, title: str = "Evaluation report") -> None:
+        """Write one self-contained HTML page, with the tables and the charts. It needs the `plot` extra."""
+        if Path(path).suffix.lower() not in (".html", ".htm"):
+            raise ValueError(f"path must end in .html; got {os.fspath(path)!r}. For other formats, use to_pandas().")
+        Path(path).write_bytes(page.document(self._contents, title).encode(errors="backslashreplace"))
+
+    def __repr__(self) -> str:
+        return text.render(self._contents)
+
+    def _repr_html_(self) -> str:
+        return page.fragment(self._contents)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Report, (self._contents,)  # without its device, so that it loads anywhere
+
+
+class _Groups(Mapping[Any, Report]):
+    def __init__(self, report: Report) -> None:
+        self.contents, self.hand_back = report._contents, report._hand_back
+        self.names: np.ndarray = report._contents.grouping.names  # type: ignore[union-attr]
+
+    @cached_property
+    def places(self) -> dict[Any, int]:
+        return {name: place for place, name in enumerate(self.names.tolist())}
+
+    def __getitem__(self, name: Any) -> Report:
+        if isinstance(name, np.datetime64) and self.names.dtype.kind == "M":
+            name = name.astype(self.names.dtype).item()
+        place = self.places[None if isinstance(name, float) and name != name else name]
+        return Report(self.contents.of_group(place), self.hand_back)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.places)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"<the reports of {len(self):,} groups>"
+
+
+def contents_of(sources: Mapping[Any, Source], rows: int, groups: Sequence[Any] | np.ndarray | None = None) -> Contents:
+    """`sources` has each model by its name, or a lone one under None.
+
+    `groups` names the first axis of `grouped`. An array keeps its order, and a list is sorted.
+    """
+    panel, summaries, grouped = next(iter(sources.values()))
+    models = {name: overall(source) for name, source in sources.items()}
+    size = float(mass_of(panel.plan, summaries))
+    contents = Contents(
+        setup=panel.setup._replace(hard=all(source.panel.setup.hard for source in sources.values())),
+        classes=list(panel.plan.classes),
+        rows=rows,
+        size=size,
+        weighted=size != rows,
+        better={key: metric.greater_is_better for key, metric in panel.metrics.items()},
+        aliases={repr(replace(metric, pos_label=None)): key for key, metric in panel.metrics.items()},
+        own_order={key for key, metric in panel.metrics.items() if metric.options.get("labels") is not None},
+        models=models,
+    )
+    if groups is not None and grouped is not None:
+        names = group_names(groups) if isinstance(groups, np.ndarray) else np.fromiter(groups, object, len(groups))
+        values = {name: by_group(source, names) for name, source in sources.items()}
+        grouping = Grouping(names, np.asarray(mass_of(panel.plan, grouped), np.float64), values)
+        contents.grouping = grouping if isinstance(groups, np.ndarray) else grouping.sorted()
+    return contents
+
+
+def report_of(
+    sources: Mapping[Any, Source],
+    rows: int,
+    groups: Sequence[Any] | np.ndarray | None = None,
+    hand_back: Callable[[np.ndarray], Any] = np.asarray,
+) -> Report:
+    """The report of summaries from anywhere: a stream, or many machines. Call it inside `with backend:`."""
+    return Report(contents_of(sources, rows, groups), hand_back)

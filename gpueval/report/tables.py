@@ -1,0 +1,208 @@
+"""A report's tables, as text that the terminal and the page each lay out."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.plot.words import number, plain
+from gpueval.report.contents import MOST_SHOWN, Contents, largest
+from gpueval.report.convert import element_names
+from gpueval.report.findings import Findings
+from gpueval.stats.results import Comparison
+
+_MOST_MATRIX = 12  # classes, beyond which a confusion matrix is only drawn
+_COLUMNS = {"multiclass": "classes", "multilabel": "labels", "regression": "outputs"}
+
+
+class Table(NamedTuple):
+    """The first `labels` columns name the rows, and the rest hold numbers."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+    labels: int = 1
+
+
+def mass(value: float) -> str:
+    whole = abs(value) >= 1000 or math.isclose(value, round(value))
+    return f"{value:,.0f}" if whole else f"{value:.4g}"
+
+
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else "n/a" if math.isnan(value) else f"{value:.3f}"
+
+
+def _between(low: float, high: float, sign: bool = False) -> str:
+    return "n/a" if math.isnan(low) else f"[{number(low, sign)}, {number(high, sign)}]"
+
+
+def _of(title: str, name: Any) -> str:
+    return title if name is None else f"{title}: {plain(name)}"
+
+
+def headline(contents: Contents) -> str:
+    setup, parts = contents.setup, [f"{contents.setup.task.capitalize()} task"]
+    if contents.rows is not None or not contents.weighted:
+        count = contents.size if contents.rows is None else contents.rows
+        parts.append(f"{mass(count)} row{'s' * (count != 1)}")
+    if contents.weighted:
+        parts.append(f"total weight {mass(contents.size)}")
+    details = contents.first.details
+    if setup.task == "binary":
+        positives = (
+            details["curve"].positives
+            if "curve" in details
+            else details["matrix"][1].sum()
+            if "matrix" in details
+            else None
+        )
+        share = "" if positives is None else f" ({100 * positives / contents.size:.3g}%)"
+        parts.append(f"positive class {plain(contents.classes[1])}{share}")
+    elif setup.width > 1:
+        parts.append(f"{setup.width:,} {_COLUMNS[setup.task]}")
+    if setup.task in ("binary", "multilabel") and not setup.hard and {"matrix", "classes"} & details.keys():
+        parts.append(f"threshold {setup.threshold:g}")
+    return ", ".join(parts)
+
+
+def metrics(contents: Contents) -> list[Table]:
+    interval = f"{100 * contents.level:g}% interval" if contents.level and contents.first.intervals else None
+    header, rows = ["metric"], []
+    for name in contents.models:
+        header += ["value" if name is None else plain(name), *([interval] if interval else [])]
+    differences = {} if interval else contents.differences()
+    header += [f"{plain(name)} - {header[1]}" for name in differences]
+    for key in contents.scalars:
+        row = [plain(key)]
+        for one in contents.models.values():
+            row.append(number(one.values[key]))
+            if interval:
+                row.append(_between(*one.intervals[key][1:3]) if key in one.intervals else "")
+        rows.append(row + [number(found[key], True) if key in found else "" for found in differences.values()])
+    return [Table("Metrics", header, rows, _methods(contents.first))] if rows else []
+
+
+def _methods(findings: Findings) -> str:
+    by_delong = [plain(key) for key, interval in findings.intervals.items() if interval.method == "delong"]
+    parts = [f"DeLong's method for {' and '.join(by_delong)}"] if by_delong else []
+    if len(by_delong) < len(findings.intervals):
+        parts.append("the bootstrap for the rest" if by_delong else "the bootstrap")
+    return f"Intervals are by {', and by '.join(parts)}." if parts else ""
+
+
+def verdict(contents: Contents, key: str, test: Comparison) -> str:
+    if math.isnan(test.p_value):
+        return "n/a"
+    if test.low <= 0 <= test.high or test.p_value >= 1 - (contents.level or 0):
+        return "unclear"
+    if contents.better[key] is None:
+        return "higher" if test.low > 0 else "lower"
+    return "better" if (test.low > 0) == contents.better[key] else "worse"
+
+
+def _test_cells(contents: Contents, key: str, test: Comparison | None) -> list[str]:
+    if test is None:
+        return ["", "", ""]
+    return [_between(test.low, test.high, True), p_value(test.p_value), verdict(contents, key, test)]
+
+
+def comparisons(contents: Contents) -> list[Table]:
+    baseline, tables = next(iter(contents.models)), []
+    for name, one in contents.models.items():
+        if one.comparisons and contents.level:
+            header = ["metric", "difference", f"{100 * contents.level:g}% interval", "p", "verdict"]
+            rows = [
+                [plain(key), number(test.difference, True), *_test_cells(contents, key, test)]
+                for key, test in one.comparisons.items()
+            ]
+            note = "Paired tests on the same rows. Each p-value stands alone: none is adjusted for the number of tests."
+            tables.append(Table(f"{plain(name)} minus {plain(baseline)}", header, rows, note))
+    return tables
+
+
+def shown_groups(contents: Contents) -> list[tuple[str, Contents]]:
+    if not (grouping := contents.grouping):
+        return []
+    names = [(grouping.name(place), place) for place in largest(grouping.sizes)]
+    return [("(missing)" if name is None else plain(name), contents.of_group(place)) for name, place in names]
+
+
+def groups(contents: Contents) -> list[Table]:
+    """Every metric by group; then the first metric by group with its intervals, or with the paired differences."""
+    if not (shown := shown_groups(contents)) or not (keys := shown[0][1].scalars):
+        return []
+    total, named = len(contents.grouping.names), None not in contents.models  # type: ignore[union-attr]
+    note = f"The {MOST_SHOWN} largest of {total:,} groups; to_pandas() has them all." if total > MOST_SHOWN else ""
+    size = "weight" if contents.weighted else "rows"
+    rows = [
+        [label, *([plain(name)] if named else []), mass(group.size), *(number(one.values[key]) for key in keys)]
+        for label, group in shown
+        for name, one in group.models.items()
+    ]
+    tables = [Table("By group", ["group", *["model"] * named, size, *map(plain, keys)], rows, note, 1 + named)]
+    key, (baseline, *others) = keys[0], contents.models
+    interval = [f"{100 * contents.level:g}% interval"] if contents.level else []
+    for name in others:
+        rows = [
+            [label, mass(group.size), number(group.differences()[name][key], True)]
+            + (_test_cells(contents, key, group.models[name].comparisons.get(key)) if interval else [])
+            for label, group in shown
+        ]
+        header = ["group", size, "difference", *(interval and [*interval, "p", "verdict"])]
+        tables.append(Table(f"{plain(key)} by group: {plain(name)} minus {plain(baseline)}", header, rows))
+    if interval and not others:
+        found = [(label, group.first) for label, group in shown if key in group.first.intervals]
+        rows = [[label, number(one.values[key]), _between(*one.intervals[key][1:3])] for label, one in found]
+        tables += [Table(f"{plain(key)} by group", ["group", "value", *interval], rows)] if rows else []
+    return tables
+
+
+def arrays(contents: Contents) -> list[Table]:
+    """The metrics that are not one number."""
+    tables, header = [], ["", *("value" if name is None else plain(name) for name in contents.models)]
+    for key in contents.keys:
+        is_matrix = key == "confusion_matrix" and len(contents.classes) <= _MOST_MATRIX
+        if key not in contents.scalars and not (is_matrix and "matrix" in contents.first.details):  # `details` has it
+            columns = [np.ravel(one.values[key]) for one in contents.models.values()]
+            show, size = number if columns[0].dtype.kind == "f" else mass, len(columns[0])
+            names = element_names(contents, key, MOST_SHOWN)
+            rows = [[plain(name), *(show(column[i]) for column in columns)] for i, name in enumerate(names)]
+            tables.append(Table(plain(key), header, rows, f"The first {MOST_SHOWN} of {size:,}." * (size > MOST_SHOWN)))
+    return tables
+
+
+def details(contents: Contents) -> list[Table]:
+    tables, classes = [], contents.classes
+    for name, one in contents.models.items():
+        if "matrix" in one.details and len(classes) <= _MOST_MATRIX:
+            rows = [[plain(label), *map(mass, row)] for label, row in zip(classes, one.details["matrix"], strict=True)]
+            tables.append(Table(_of("Confusion matrix", name), ["true \\ predicted", *map(plain, classes)], rows))
+        if columns := one.details.get("classes"):
+            *ratios, support = columns.values()
+            rows = [[plain(classes[j]), *(number(x[j]) for x in ratios), mass(support[j])] for j in largest(support)]
+            note = f"The {MOST_SHOWN} largest of {len(classes):,}." * (len(classes) > MOST_SHOWN)
+            tables.append(Table(_of("By class", name), ["class", *columns], rows, note))
+    if quantiles := contents.first.details.get("errors"):
+        header = ["share of rows", *("error at most" if name is None else plain(name) for name in contents.models)]
+        rows = [
+            [f"{share:.0%}", *(number(one.details["errors"][share]) for one in contents.models.values())]
+            for share in quantiles
+        ]
+        tables.append(Table("Absolute errors", header, rows))
+    return tables
+
+
+def gains(contents: Contents) -> list[Table]:
+    tables = []
+    for name, one in contents.models.items():
+        if columns := one.details.get("gains"):
+            shown = [
+                [(mass if key in ("count", "positives") else number)(x) for x in column]
+                for key, column in columns.items()
+            ]
+            rows = [[str(decile), *cells] for decile, cells in enumerate(zip(*shown, strict=True), 1)]
+            header = ["decile", *(key.replace("_", " ") for key in columns)]
+            tables.append(Table(_of("Gains table", name), header, rows, "Best scores first. Ties are shared pro rata."))
+    return tables
