@@ -19,6 +19,7 @@ from gpueval.summaries.source import Batch, Summaries
 
 _SMALL = 1 << 16  # rows for which a wrong guess at the labels' range costs less than a look at a sample
 _SAMPLE = 2048
+_CELLS_IN_CACHE = 1 << 14  # a larger matrix is slower to count than tallies are
 _SINGLE_LABEL = Setup("multiclass", hard=True)  # its width is not known until the labels are counted
 _WIDEST_MATRIX, _WIDEST_TALLIES = 2048, 1 << 20  # ranges of labels that are counted without being renumbered
 
@@ -161,7 +162,7 @@ class LabelPair(Summaries):
             width = high - low + 1
             if width > (_WIDEST_MATRIX if matrix else _WIDEST_TALLIES) or width ** (1 + matrix) > 16 * n + 4096:
                 return None
-            recipe = _recipe(width, low, matrix or width * width <= max(n // 8, 256))
+            recipe = _recipe(width, low, matrix or width * width <= min(max(n // 8, 256), _CELLS_IN_CACHE))
             try:
                 return self._occurring(recipe, recipe.count(backend, self.rows))
             except BadValue as error:

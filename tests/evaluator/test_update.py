@@ -168,7 +168,7 @@ def test_single_multilabel_cells_are_left_out(on, by_mask):
 def test_single_regression_cells_are_left_out(on):
     metrics = {name: gpueval.metric(name, multioutput="raw_values") for name in ("r2", "mae", "median_absolute_error")}
     evaluator, y = Evaluator(metrics, task="regression"), np.array([[1, np.nan], [2, 10], [3, 30], [np.nan, np.nan]])
-    evaluator.update(on(y), on(y + [1, 5]), mask=on(y == y))
+    evaluator.update(on(y), on(y + np.array([1, 5])), mask=on(y == y))
     assert [on.host(values).tolist() for values in evaluator.compute().values()] == [[-0.5, 0.75], [1, 5], [1, 5]]
 
 

@@ -21,7 +21,7 @@ _FEW_DISTINCT = 64
 
 class NumpyBackend(Backend):
     name = "numpy"
-    block_rows = 1 << 16
+    block_rows = 1 << 17
     block_values = 1 << 18
     each = staticmethod(threads.each)
 
@@ -84,8 +84,7 @@ class NumpyBackend(Backend):
         return super().map(program, rows)
 
     def rank(self, rows: Rows, *, whole: bool = False) -> Ordered:
-        plain = rows.weight is None and rows.mask is None and rows.ignore is None and rows.y_true.ndim == 1
-        return (plain and len(rows.y_true) and rank_packed(self, rows)) or super().rank(rows, whole=whole)
+        return rank_packed(self, rows, whole) or super().rank(rows, whole=whole)
 
     def extent(self, x: np.ndarray) -> tuple[Any, Any]:
         def of_span(span: slice) -> tuple[Any, Any]:

@@ -1,208 +1,198 @@
-"""Unweighted ranking from one sort of keys that hold the score and, in the low bit, the label.
-
-The label's bit is found in one of two ways. Scores that are never negative give up their sign bit. Signed scores
-give up the top bit of the exponent, if no magnitude is extreme; float32 scores that are, move to float64.
-"""
+"""Rankings held as sorted keys, whose steps are made a block at a time and never stored."""
 
 from __future__ import annotations
 
 import math
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends.numpy.ops import greatest, least
+from gpueval.backends.numpy.keys import Unsigned, keys_of
 from gpueval.backends.numpy.sorting import sort_in_place
 from gpueval.backends.numpy.threads import each
 from gpueval.backends.ordered import Ordered, Steps, StepTerm, Table
 from gpueval.backends.rows import Rows
-from gpueval.checks import BINARY, NOT_NAN
 
 if TYPE_CHECKING:
     from gpueval.backends.numpy.backend import NumpyBackend
 
-
-class Unsigned:
-    """Keys for scores that are never negative."""
-
-    def __init__(self, real: type) -> None:
-        self.real = np.dtype(real)
-        self.key = np.dtype(f"u{self.real.itemsize}")
-
-    def encode(self, score: np.ndarray, out: np.ndarray) -> bool:
-        """Write keys that ascend with the score and have a clear low bit; False if the scores do not fit."""
-        if not least(score) >= 0:
-            return False
-        bits = score.view(self.key)
-        np.add(bits, bits, out=out)  # drops the sign, so -0.0 ties with 0.0
-        return True
-
-    def decode(self, keys: np.ndarray) -> np.ndarray:
-        return (keys >> 1).view(self.real).astype(np.float64, copy=False)
+_MOST_IN_BLOCK = 1 << 16  # so that a block's sum of places fits in 32 bits
 
 
-class Signed(Unsigned):
-    """Keys for scores that are zero, infinite, or of a magnitude in the middle half of the exponents."""
-
-    def __init__(self, real: type) -> None:
-        super().__init__(real)
-        self.signed, self.top = np.dtype(f"i{self.real.itemsize}"), 8 * self.real.itemsize - 1
-        self.floor, self.zero = 1 << (self.top - 2), 1 << (self.top - 1)
-        self.infinity = int(np.array(np.inf, real).view(self.signed))
-
-    def encode(self, score: np.ndarray, out: np.ndarray) -> bool:
-        bits, ceiling = score.view(self.signed), self.floor + self.zero - 1
-        size = bits & ((1 << self.top) - 1)
-        if least((size - 1).view(self.key)) < self.floor:  # zero wraps round, and passes
-            return False
-        if greatest(size) >= ceiling and ((size >= ceiling) & (size != self.infinity)).any():
-            return False
-        size.clip(self.signed.type(self.floor), self.signed.type(ceiling), out=size)
-        size -= self.floor
-        size *= (bits >> self.top) | 1
-        size += self.zero
-        np.left_shift(size.view(self.key), 1, out=out)
-        return True
-
-    def decode(self, keys: np.ndarray) -> np.ndarray:
-        offset = (keys >> 1).view(self.signed) - self.zero
-        size = np.abs(offset)
-        score = (size + self.floor).view(self.real).astype(np.float64)
-        score[size == self.zero - 1] = np.inf
-        return score * np.sign(offset)
+def _present(xp: Any, rows: Rows) -> tuple[np.ndarray, ...]:
+    return rows[:2] if rows.weight is None else rows[:3]
 
 
-_WIDE_LAYOUTS = (Unsigned(np.float64), Signed(np.float64))
-_NARROW_LAYOUTS = (Unsigned(np.float32), Signed(np.float32), _WIDE_LAYOUTS[1])
-
-
-def _keys(backend: NumpyBackend, rows: Rows, layout: Unsigned) -> np.ndarray | None:
-    """Each row's checked key, or None if some score does not fit the layout."""
-    keys, fits = np.empty(len(rows.y_pred), layout.key), True
-
-    def pack(span: slice) -> None:
-        nonlocal fits
-        if fits:
-            label, out = backend.widen_half(rows.y_true[span]), keys[span]
-            score = np.ascontiguousarray(backend.widen_half(rows.y_pred[span]), layout.real)
-            if layout.encode(score, out):
-                backend.ops.require(rows.names[0], BINARY, label)
-                out |= label.astype(layout.key)
-            else:
-                backend.ops.require(rows.names[1], NOT_NAN, score)
-                fits = False
-
-    if len(keys) <= backend.block_rows:
-        pack(slice(None))
-    else:
-        each(pack, backend.spans(len(keys)))
-    return keys if fits else None
-
-
-def rank_packed(backend: NumpyBackend, rows: Rows) -> Packed | None:
-    """None if the scores fit no layout."""
-    scores = rows.y_pred
-    if scores.dtype.kind in "iu" and scores.itemsize == 8 and max(map(abs, backend.extent(scores))) > 2**53:
+def rank_packed(backend: NumpyBackend, rows: Rows, whole: bool) -> Packed | None:
+    """None if there are no rows, or their scores fit no key."""
+    if not rows.y_true.size:
         return None
-    for layout in _NARROW_LAYOUTS if scores.itemsize < 4 or scores.dtype == np.float32 else _WIDE_LAYOUTS:
-        if (keys := _keys(backend, rows, layout)) is not None:
-            sort_in_place(keys)
-            return Packed(backend, keys, layout)
-    return None
+    weight = rows.weight
+    all_present = weight is None or (
+        weight.dtype == np.float64 and 0 < (extent := backend.extent(weight))[0] <= extent[1] < math.inf
+    )
+    if not (all_present and rows.mask is None and rows.ignore is None and rows.axes == 1):
+        if not (present := backend.map(_present, rows)):
+            return None
+        rows = Rows(*present, names=rows.names)
+    if not (found := keys_of(backend, rows)):
+        return None
+    keys, layout = found
+    weight = None if rows.weight is None else backend.take(rows.weight, backend.argsort(keys))
+    sort_in_place(keys)  # quicker than gathering them
+    return Packed(backend, keys, layout) if weight is None else WeightedPacked(backend, keys, layout, weight, whole)
+
+
+class Block(NamedTuple):
+    """Some keys that split no tie, with the positive and negative mass in them and above them."""
+
+    span: slice
+    positives: Any
+    negatives: Any
+    tp_above: Any
+    fp_above: Any
 
 
 class Packed(Ordered):
-    """Ascending keys. Among equal scores the negatives come first."""
+    """Ascending keys of unweighted rows. Among equal scores the negatives come first."""
 
     whole = True
 
     def __init__(self, backend: NumpyBackend, keys: np.ndarray, layout: Unsigned) -> None:
         self.backend, self.keys, self.layout = backend, keys, layout
-        self.blocks = self._cut(keys, backend.block_rows)  # best first
-        self.block_positives = each(self._count_positives, self.blocks) if len(self.blocks) > 1 else None
-        self.positives = sum(self.block_positives) if self.block_positives else self._count_positives(keys)
-        self.negatives = len(keys) - self.positives
+        spans = _spans(keys, min(backend.block_rows, _MOST_IN_BLOCK))
+        masses = each(self._masses, spans) if len(spans) > 1 else [self._masses(spans[0])]
+        self.blocks, tp, fp = [], 0, 0
+        for span, (positives, negatives) in zip(spans, masses, strict=True):
+            self.blocks.append(Block(span, positives, negatives, tp, fp))
+            tp, fp = tp + positives, fp + negatives
+        self.positives, self.negatives = tp, fp
 
-    @staticmethod
-    def _cut(keys: np.ndarray, size: int) -> list[np.ndarray]:
-        """Blocks that split no tie: each is at most `size` long, or holds a single score."""
-        if len(keys) <= size:
-            return [keys]
-        marks = keys[size::size] | 1
-        cuts = np.union1d(keys.searchsorted(marks - 1), keys.searchsorted(marks, "right"))
-        return [block for block in np.split(keys, cuts)[::-1] if len(block)]
+    def _masses(self, span: slice) -> tuple[Any, Any]:
+        keys = self.keys[span]
+        if _one_score(keys):
+            negatives = int(keys.searchsorted(keys[0] | 1))
+            return len(keys) - negatives, negatives
+        positives = int(np.add.reduce(keys & 1, dtype=keys.dtype))
+        return positives, len(keys) - positives
 
-    @staticmethod
-    def _count_positives(block: np.ndarray) -> int:
-        if _one_score(block):
-            return len(block) - int(block.searchsorted(block[0] | 1))
-        return int(np.count_nonzero(block & 1))
+    def _running(
+        self, block: Block, labels: np.ndarray, ends: np.ndarray | None, tp: np.ndarray, fp: np.ndarray
+    ) -> None:
+        """Write the block's own masses down to each of `ends` (None for every row). `labels` runs best first."""
+        found = labels.cumsum(dtype=labels.dtype)
+        tp[:] = found if ends is None else found.take(ends)
+        np.subtract(_places(np.float64)[1 : len(tp) + 1] if ends is None else ends + 1, tp, out=fp)
 
-    @cached_property
-    def _placed(self) -> list[tuple[np.ndarray, int, int, int]]:
-        """Each block with its positives, and the positives and negatives above it."""
-        placed, tp, fp = [], 0, 0
-        for block, positives in zip(self.blocks, self.block_positives or [self.positives], strict=True):
-            placed.append((block, positives, tp, fp))
-            tp, fp = tp + positives, fp + len(block) - positives
-        return placed
+    def _steps(self, block: Block) -> Steps:
+        keys = self.keys[block.span]
+        if _one_score(keys):
+            keys, masses = keys[:1], np.array([[0.0, block.positives], [0.0, block.negatives]])
+        else:
+            keys, is_end = keys[::-1].copy(), np.ones(len(keys), bool)
+            np.greater(keys[1:] ^ keys[:-1], 1, out=is_end[:-1])
+            labels, ends = keys & 1, None if is_end.all() else is_end.nonzero()[0]
+            keys = keys if ends is None else keys.take(ends)
+            masses = np.empty((2, len(keys) + 1))
+            masses[:, 0] = 0
+            self._running(block, labels, ends, masses[0, 1:], masses[1, 1:])
+        tp, fp = masses
+        if block.span.stop < len(self.keys):
+            tp += block.tp_above
+            fp += block.fp_above
+        return Steps(self.layout.decode(keys), tp[1:], fp[1:], tp[:-1], fp[:-1])
 
-    def twice_wins(self) -> int:
-        if len(self.blocks) == 1:
-            return _twice_wins_within(self.keys, self.positives)
-        return sum(each(lambda p: _twice_wins_within(p[0], p[1]) + 2 * p[2] * (len(p[0]) - p[1]), self._placed))
+    def map(self, function: StepTerm) -> list[Any]:
+        return each(lambda block: function(np, self._steps(block)), self.blocks)
+
+    def table(self) -> Table:
+        def columns(block: Block | None) -> tuple[np.ndarray, ...]:
+            return self._steps(block)[:3] if block else (np.array([np.inf]), np.zeros(1), np.zeros(1))
+
+        arrays = self.backend.collect(columns, [None, *self.blocks], len(self.keys) + 1)
+        return Table(self.backend, *arrays, whole=self.whole)
+
+    def twice_wins(self) -> Any:
+        def with_those_above(block: Block) -> int:
+            return _twice_wins(self.keys[block.span], block.positives) + 2 * block.tp_above * block.negatives
+
+        return sum(each(with_those_above, self.blocks)) if len(self.blocks) > 1 else with_those_above(self.blocks[0])
 
     def score_at(self, mass: Any) -> Any:
         rank = max(math.ceil(mass), 1)
         return self.layout.decode(self.keys[-rank:][:1])[0] if rank <= len(self.keys) else -math.inf
 
-    def _steps(self, block: np.ndarray, positives: int, tp_above: int, fp_above: int) -> Steps:
-        if _one_score(block):
-            block, ends, found = block[:1], np.array([len(block) - 1]), np.array([positives])
-        else:
-            block, is_end = block[::-1].copy(), np.ones(len(block), bool)
-            np.greater(block[1:] ^ block[:-1], 1, out=is_end[:-1])
-            ends, found = is_end.nonzero()[0], (block & 1).cumsum(dtype=block.dtype)
-            if len(ends) < len(block):
-                block, found = block.take(ends), found.take(ends)
-        tp, fp = np.zeros((2, len(ends) + 1))
-        tp[1:], fp[1:], fp[0] = found, ends, -1
-        fp -= tp
-        fp += fp_above + 1
-        tp += tp_above
-        return Steps(self.layout.decode(block), tp[1:], fp[1:], tp[:-1], fp[:-1])
 
-    def map(self, function: StepTerm) -> list[Any]:
-        return each(lambda placed: function(np, self._steps(*placed)), self._placed)
+class WeightedPacked(Packed):
+    """The same, with a weight beside each key."""
 
-    def table(self) -> Table:
-        def columns(placed: Any) -> tuple[np.ndarray, ...]:
-            return self._steps(*placed)[:3] if placed else (np.array([np.inf]), np.zeros(1), np.zeros(1))
+    twice_wins, score_at = Ordered.twice_wins, Ordered.score_at
 
-        arrays = self.backend.collect(columns, [None, *self._placed], len(self.keys) + 1)
-        return Table(self.backend, *arrays, whole=True)
+    def __init__(
+        self, backend: NumpyBackend, keys: np.ndarray, layout: Unsigned, weight: np.ndarray, whole: bool
+    ) -> None:
+        self.weight, self.whole = weight, whole
+        super().__init__(backend, keys, layout)
+
+    def _masses(self, span: slice) -> tuple[Any, Any]:
+        keys, weight = self.keys[span], self.weight[span]
+        if _one_score(keys):
+            negatives = keys.searchsorted(keys[0] | 1)
+            return float(weight[negatives:].sum()), float(weight[:negatives].sum())
+        positive = weight * (keys & 1).astype(bool)
+        return float(positive.sum()), float((weight - positive).sum())
+
+    def _running(
+        self, block: Block, labels: np.ndarray, ends: np.ndarray | None, tp: np.ndarray, fp: np.ndarray
+    ) -> None:
+        # As the two halves of complex numbers, both sums cost one pass of NumPy's slow sequential cumsum.
+        weight, both = self.weight[block.span][::-1], np.empty(len(labels), np.complex128)
+        np.subtract(weight, np.multiply(weight, labels.astype(bool), out=both.real), out=both.imag)
+        both = both.cumsum(out=both) if ends is None else both.cumsum(out=both).take(ends)
+        for out, running, total in ((tp, both.real, block.positives), (fp, both.imag, block.negatives)):
+            running.clip(None, total, out=out)  # rounding must not make the blocks overlap or leave a gap
+            out[out.searchsorted(out[-1]) :] = total
 
 
-def _one_score(block: np.ndarray) -> bool:
-    return block.item(0) >> 1 == block.item(-1) >> 1
+def _spans(keys: np.ndarray, size: int) -> list[slice]:
+    """Blocks that split no tie, best first: each is at most `size` long, or holds a single score."""
+    if len(keys) <= size:
+        return [slice(0, len(keys))]
+    marks = keys[size::size] | 1
+    cuts = sorted({0, len(keys), *keys.searchsorted(marks - 1).tolist(), *keys.searchsorted(marks, "right").tolist()})
+    return [slice(start, stop) for start, stop in pairwise(cuts)][::-1]
 
 
-def _twice_wins_within(block: np.ndarray, positives: int) -> int:
-    """Rank sums count a tie as a win when its negatives come first, and as a loss when they come last."""
-    n = len(block)
-    if _one_score(block):
+def _one_score(keys: np.ndarray) -> bool:
+    return keys.item(0) >> 1 == keys.item(-1) >> 1
+
+
+@cache
+def _places(dtype: Any) -> np.ndarray:
+    return np.arange(_MOST_IN_BLOCK + 1, dtype=dtype)
+
+
+def _twice_wins(keys: np.ndarray, positives: int) -> int:
+    """The positives' places count each tie as a win, since its negatives come first; so the ties are then taken off."""
+    n = len(keys)
+    if _one_score(keys):
         return positives * (n - positives)
-    labels = (block & 1).astype(bool)
-    wins = int(np.add.reduce(labels.nonzero()[0])) - positives * (positives - 1) // 2
-    mixed = ((block[1:] ^ block[:-1]) == 1).nonzero()[0]  # a negative, then a positive with the same score
+    places = keys & 1
+    places *= _places(keys.dtype)[:n]
+    wins = int(np.add.reduce(places, dtype=keys.dtype)) - positives * (positives - 1) // 2
+    change = keys[1:] ^ keys[:-1]
+    mixed = (change == 1).nonzero()[0]  # a negative, then a positive with the same score
     if not len(mixed):
         return 2 * wins
-    if len(mixed) * 32 < n:
-        tied = block[mixed]
-        before, after = mixed + 1 - block.searchsorted(tied), block.searchsorted(tied + 1, "right") - mixed - 1
-        return 2 * wins - int(before @ after)
-    flipped, negatives = block ^ 1, n - positives
-    flipped.sort()
-    not_wins = int(np.add.reduce((flipped & 1).astype(bool).nonzero()[0])) - negatives * (negatives - 1) // 2
-    return wins + positives * negatives - not_wins
+    if len(mixed) * 64 < n:
+        tied = keys[mixed]
+        return 2 * wins - int(
+            (mixed + 1 - keys.searchsorted(tied)) @ (keys.searchsorted(tied + 1, "right") - mixed - 1)
+        )
+    is_edge = np.ones(n + 1, bool)
+    np.not_equal(change, 0, out=is_edge[1:-1])
+    edges = is_edge.nonzero()[0]
+    run = is_edge.cumsum(dtype=np.int32).take(mixed)  # the run of equal keys that begins after each mixed place
+    return 2 * wins - int(np.add.reduce((mixed + 1 - edges.take(run - 1)) * (edges.take(run + 1) - mixed - 1)))
