@@ -15,8 +15,8 @@ from gpueval.backends import Backend, locate
 from gpueval.backends.cuda.backend import CudaBackend
 from gpueval.backends.locate import FINDERS, portable
 from gpueval.backends.numpy.backend import NumpyBackend
-from tests.backends.cuda.emulator.arrays import DeviceArray
-from tests.backends.cuda.emulator.driver import HostDriver
+from tests.backends.cuda.emulator.arrays import Blocks, DeviceArray
+from tests.backends.cuda.emulator.driver import HostDriver, HostTorchDriver
 
 DTYPE_NAMES = {"bfloat16": ml_dtypes.bfloat16}
 
@@ -128,7 +128,18 @@ class CudaOnHost(Placement):
         return result.memory if isinstance(result, DeviceArray) else np.asarray(result)
 
 
-EMULATED = CudaBackend(HostDriver())
+class CudaOnHostTorch(Torch):
+    """As `CudaOnHost`, for a caller who holds tensors. All device work must be inside `with backend:`."""
+
+    def __init__(self, monkeypatch):
+        import torch
+
+        super().__init__(monkeypatch)
+        monkeypatch.setitem(FINDERS, torch.Tensor, lambda tensor: EMULATED_FOR_TORCH)
+        monkeypatch.setattr(Blocks, "required", True)
+
+
+EMULATED, EMULATED_FOR_TORCH = CudaBackend(HostDriver()), CudaBackend(HostTorchDriver())
 FINDERS[DeviceArray] = lambda array: EMULATED
 
 
@@ -161,7 +172,7 @@ class TorchSideStream(TorchCuda):
         import torch
 
         ready = super().convert(values)
-        late = torch.zeros_like(ready.reshape(-1).view(torch.uint8)).view(ready.dtype).reshape(ready.shape)
+        late = torch.zeros_like(ready)
         torch.cuda._sleep(1_000_000)
         return late.copy_(ready)
 
@@ -186,8 +197,8 @@ PLACEMENTS = {
 }
 if find_spec("array_api_strict"):
     PLACEMENTS["strict"] = Strict
-# These share the numpy backend's passes, so only the tests of inputs and results ask for them.
-HOST_LIBRARIES = {"torch": Torch, "jax": Jax}
+# These share their passes with one of the above, so only the tests of inputs and results ask for them.
+HOST_LIBRARIES = {"torch": Torch, "jax": Jax, "cuda-on-host-torch": CudaOnHostTorch}
 # These need a GPU, and run only when they are named. A side stream stays current after its test.
 ON_GPU = {"cupy": Cupy, "torch-cuda": TorchCuda, "jax-gpu": JaxGpu}
 ON_GPU |= {"cupy-side-stream": CupySideStream, "torch-side-stream": TorchSideStream}

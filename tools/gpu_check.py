@@ -109,7 +109,9 @@ def check(runner: Runner) -> dict:
     record = {"date": datetime.date.today().isoformat(), **json.loads(output.splitlines()[-1])}
     steps = {
         "suite": lambda: runner.suite(["cupy", "torch-cuda", "jax-gpu"], "tests"),
-        "side streams": lambda: runner.suite(["cupy-side-stream", "torch-side-stream"], "tests/backends"),
+        "side streams": lambda: runner.suite(
+            ["cupy-side-stream", "torch-side-stream"], "tests/backends", "tests/evaluator"
+        ),
         "gpu tests": lambda: runner.pytest(["cupy"], "-m", "gpu", "tests/backends/cuda", may_skip=False),
         "benchmark": runner.benchmark,
         "memcheck": lambda: runner.sanitizer("memcheck"),

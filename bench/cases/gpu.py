@@ -64,7 +64,7 @@ def auc():
     y_true, scores = labelled_scores(ROWS)
 
     def with_scikit_learn():  # roc_curve stays on the device, and roc_auc_score does not
-        fpr, tpr, _ = dispatched(sklearn.metrics.roc_curve, y_true, scores)
+        fpr, tpr, _ = dispatched(partial(sklearn.metrics.roc_curve, drop_intermediate=False), y_true, scores)
         return float(torch.trapezoid(tpr, fpr))
 
     def with_cupy(labels=cupy.from_dlpack(y_true), scores=cupy.from_dlpack(scores)):  # noqa: B008
@@ -109,8 +109,10 @@ def squared_error_against_a_copy():
 
 def stratified_folds():
     """No peer splits on the device."""
+    from gpueval.model_selection import StratifiedKFold
+
     labels = (uniform(ROWS, seed=0) * CLASSES).long()
-    folds = gpueval.model_selection.StratifiedKFold(10, shuffle=True, random_state=0)
+    folds = StratifiedKFold(10, shuffle=True, random_state=0)
     return {"gpueval": lambda: sum(len(train) + len(test) for train, test in folds.split(labels, labels))}
 
 

@@ -142,7 +142,8 @@ class ScoreStream:
 
     def _pieces(self) -> list[list[Rows]]:
         logged = self._logged()
-        pieces = [self._column(logged, j) + held for j, held in enumerate(self.held)]
+        with self.backend:
+            pieces = [self._column(logged, j) + held for j, held in enumerate(self.held)]
         for histogram, scores in self.histograms.values():
             recipe: Any = histogram.recipe
             for column, piece in zip(pieces, recipe.pieces(histogram.table(), scores), strict=True):

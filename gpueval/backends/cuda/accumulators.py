@@ -111,8 +111,11 @@ class CudaTotals(Totals):
 
     def read(self) -> np.ndarray:
         tables = self.state.read(self.used_tables * self.empty.size)[1].reshape(self.used_tables, *self.empty.shape)
-        tables = np.where(tables[:, :1] > 0, tables, self.empty)
-        return merge_totals(self.kinds, np.concatenate([tables, [*self.parts, self.empty]]))
+        if not tables[:, 0].all():
+            tables[:, 2:] = np.where(tables[:, :1] > 0, tables[:, 2:], self.empty[2:])
+        if self.parts or not self.used_tables:
+            tables = np.concatenate([tables, [super().read()]])
+        return merge_totals(self.kinds, tables)
 
 
 class CudaLog(Log):

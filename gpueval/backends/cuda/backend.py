@@ -63,6 +63,9 @@ class CudaBackend(Backend):
     def __exit__(self, *error: object) -> None:
         self.driver.__exit__()
 
+    def is_capturing(self) -> bool:
+        return self.driver.is_capturing()
+
     # Arrays in and out
 
     def asarray(self, x: Any) -> Array:
@@ -77,14 +80,15 @@ class CudaBackend(Backend):
             )
 
     def hand_back(self, x: Array) -> Array:
-        if isinstance(x, np.ndarray) and x.dtype.kind not in "biuf":
-            return x
         with self.driver as driver:
-            return driver.hand_back(x)
+            if (array := driver.borrow(x)) is not None:
+                return driver.hand_back(array)
+            host = to_numpy(x)
+            return driver.hand_back(host) if host.dtype.kind in "biuf" else host
 
     def to_host(self, x: Array) -> np.ndarray:
         with self.driver as driver:
-            return np.asarray(x) if isinstance(x, (np.ndarray, np.generic, int, float)) else driver.download(x)
+            return to_numpy(x) if (array := driver.borrow(x)) is None else driver.download(array)
 
     def kind(self, x: Array) -> str:
         return _KINDS.get(x.dtype.kind) or ("f" if x.dtype.name == "bfloat16" else "?")
@@ -147,13 +151,14 @@ class CudaBackend(Backend):
     # Passes over plain vectors
 
     def extent(self, x: Array) -> tuple[Any, Any]:
-        if self.kind(x) != "f":
-            least, greatest = self.to_host(self.xp.stack([x.min(), x.max()])).tolist()
-            return int(least), int(greatest)
         totals = self.totals(("max", "max"))
         totals.stage(_both_ends, Rows(x, axes=x.ndim))()
         negated_least, greatest = totals.read()[2:].tolist()
-        return 0.0 - negated_least, greatest
+        if self.kind(x) == "f":
+            return 0.0 - negated_least, greatest
+        if max(negated_least, greatest) >= 2**53:  # float64 may have rounded them
+            return int(x.min()), int(x.max())
+        return -int(negated_least), int(greatest)
 
     def argsort(self, keys: Array) -> Array:
         return self.driver.argsort(self.elementwise(_as_ordered_integers, keys) if self.kind(keys) == "f" else keys)

@@ -8,7 +8,7 @@ import numpy as np
 from gpueval.backends.cuda.tracer import Requirement, Table, Tracer, loaded
 from gpueval.backends.cuda.values import BOOL, ROWS, Pick, Reduction, Untraceable, Value, c_type, convert, stored_type
 from gpueval.backends.rows import ROW_ARRAYS, Rows
-from gpueval.checks import WEIGHT
+from gpueval.checks import MASK, WEIGHT
 
 FIELDS = Rows._fields[:ROW_ARRAYS]
 _EACH_COLUMN = ["#pragma unroll 4", "for (i64 column = lane; column < args.width; column += LANES) {"]
@@ -55,6 +55,8 @@ def stand_ins(xp: Tracer, form: Form) -> tuple[Rows, Value | None]:
         values.append(loaded(array[0], (ROWS, *array[1]), code))
     y_true, y_pred, weight, mask, group, cells = values
     conditions: list[Any] = [] if mask is None else [convert(mask, BOOL)]
+    if numeric_mask := mask is not None and mask.dtype != BOOL:
+        xp.require("mask", MASK, mask)
     if form.ignore is not None:
         conditions.append((y_true if y_true.dtype.kind == "i" else xp.wide(y_true)) != form.ignore)
     if weight is not None:
@@ -64,6 +66,8 @@ def stand_ins(xp: Tracer, form: Form) -> tuple[Rows, Value | None]:
     present = None
     for condition in conditions:
         present = condition if present is None else xp.logical_and(present, condition)
+    if numeric_mask:  # a row that is absent for another reason must still get as far as this check
+        present = xp.logical_or(present, xp.logical_not(xp.requirements[0].passes))
     if present is not None and present.ndim != 1:
         raise Untraceable("a mask, a weight or an ignored label per column")
     return Rows(y_true, y_pred, weight, None, group, cells, None, 1, form.table, form.names), present
@@ -197,7 +201,7 @@ class Writer:
             lines += [f"{c_type(value.dtype)} {name};", "{", *_indented(inner), "}"]
         else:
             code = value.code.format(*[self._emit(operand, names, lines) for operand in value.operands])
-            if value.code == "{}" and value.operands[0].constant is None:
+            if value.code == "{}" and value.operands[0].constant is None:  # only another shape
                 name = code
             else:
                 name = self._new_name()

@@ -12,18 +12,16 @@ import ml_dtypes
 import numpy as np
 from cupy.cuda import runtime
 
-from gpueval.backends.cuda.sources import BLOCK, COMPILE_OPTIONS
+from gpueval.backends.cuda.sources import BLOCK, BLOCKS_PER_PROCESSOR, COMPILE_OPTIONS
 from gpueval.backends.interop import numpy_to_jax, numpy_to_torch
 from gpueval.backends.rows import Array
 
-_BLOCKS_PER_PROCESSOR = 4  # as many as stay resident at 64 registers a thread
-
 
 class _Open(threading.local):
-    """This thread's open `with` blocks: the GPU of each, and how to undo it; None if it changed nothing."""
+    """This thread's open `with` blocks: the driver in charge of each, and how to undo it; None if it is nested."""
 
     def __init__(self) -> None:
-        self.blocks: list[tuple[int, Any]] = []
+        self.blocks: list[tuple[Driver, Any]] = []
         self.borrowed: list[Array] = []  # from JAX, since the outermost block began
 
 
@@ -43,19 +41,20 @@ class Driver:
     def __init__(self, number: int) -> None:
         self.number, self.device = number, cupy.cuda.Device(number)
         processors = runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, number)
-        self.most_blocks = _BLOCKS_PER_PROCESSOR * processors
+        self.most_blocks = BLOCKS_PER_PROCESSOR * processors
 
     def __enter__(self) -> Self:
-        blocks, undo = _open.blocks, None
-        if not blocks or blocks[-1][0] != self.number:
-            previous = runtime.getDevice()
-            if previous != self.number:
-                runtime.setDevice(self.number)
-            contexts = self._caller_contexts()
-            for context in contexts:
-                context.__enter__()
-            undo = previous, contexts
-        blocks.append((self.number, undo))
+        blocks = _open.blocks
+        if blocks and blocks[-1][0].number == self.number:
+            blocks.append((blocks[-1][0], None))
+            return self
+        previous = runtime.getDevice()
+        if previous != self.number:
+            runtime.setDevice(self.number)
+        contexts = self._caller_contexts()
+        for context in contexts:
+            context.__enter__()
+        blocks.append((self, (previous, contexts)))
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -126,7 +125,7 @@ class Driver:
         return None
 
     def hand_back(self, x: Array) -> Array:
-        return self.upload(np.asarray(x, order="C")) if isinstance(x, (np.ndarray, np.generic)) else x
+        return self.upload(np.asarray(x, order="C")) if isinstance(x, np.ndarray) else x
 
     def _borrow_tensor(self, tensor: Any) -> Array:
         tensor = tensor.detach() if tensor.requires_grad else tensor
@@ -139,7 +138,8 @@ class Driver:
             strides = tuple([stride * size for stride in tensor.stride()])
             span = size + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
         memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), span, tensor, self.number)
-        self._follow_torch()
+        if not isinstance(_open.blocks[-1][0], TorchDriver):
+            self._follow_torch()
         return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
 
     def _follow_torch(self) -> None:
@@ -177,8 +177,8 @@ class TorchDriver(Driver):
 
     def hand_back(self, x: Array) -> Array:
         torch = sys.modules["torch"]
-        if isinstance(x, (np.ndarray, np.generic)):
-            return numpy_to_torch(np.asarray(x), torch.device("cuda", self.number))
+        if isinstance(x, np.ndarray):
+            return numpy_to_torch(x, torch.device("cuda", self.number))
         return torch.from_dlpack(x if min(x.strides, default=0) >= 0 else x.copy())  # torch has no negative strides
 
 
@@ -187,11 +187,11 @@ class JaxDriver(Driver):
 
     def hand_back(self, x: Array) -> Array:
         jax = sys.modules["jax"]
-        if isinstance(x, (np.ndarray, np.generic)):
+        if isinstance(x, np.ndarray):
             device = next(
                 device for device in jax.local_devices(backend="gpu") if device.local_hardware_id == self.number
             )
-            return numpy_to_jax(np.asarray(x), device)
+            return numpy_to_jax(x, device)
         if jax.dtypes.canonicalize_dtype(x.dtype) != x.dtype:
             return self.download(x)
         # JAX takes only whole, aligned buffers. It gets a copy of its own, since our pool cannot see its stream.

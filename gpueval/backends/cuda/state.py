@@ -24,6 +24,8 @@ class State:
     def __init__(self, driver: Driver, size: int) -> None:
         self.driver = driver
         with driver:
+            if driver.is_capturing():  # each replay would clear the state
+                raise ValueError("Call update once, with a batch like this one, before capturing it in a CUDA graph.")
             self._memory = driver.xp.zeros(_HEADER + size, dtype=np.float64)
             self._streams = [driver.stream()]  # each that has been used, the latest last
         self._words = self._memory[:_HEADER].view(np.uint64)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from gpueval.backends.cuda.codegen import Statement
+from gpueval.backends.cuda.sources import SHARED_BYTES
 from gpueval.backends.cuda.tracer import Tracer
 from gpueval.backends.cuda.values import FLOAT32, FLOAT64, INT64, ROWS, Untraceable, Value, convert, lift, stored_type
 from gpueval.backends.totals import empty_totals, slots
@@ -42,7 +43,8 @@ class Count(Template):
         for pair, (cell, weight) in enumerate(result):
             values = (convert(cell, INT64),) if weight is None else (convert(cell, INT64), lift(weight, FLOAT64))
             statements.append(Statement(f"sink.add({pair}, {{}}, {1 if weight is None else '{}'});", values))
-        definitions = f"constexpr int PAIRS = {max(len(result), 1)};\ntypedef {'double' if weighted else 'u32'} Mass;"
+        definitions = f"constexpr int PAIRS = {max(len(result), 1)}, SHARED_BYTES = {SHARED_BYTES};\n"
+        definitions += f"typedef {'double' if weighted else 'u32'} Mass;"
         return Fused(statements, definitions, cell_bytes=8 if weighted else 4)
 
 
@@ -62,7 +64,8 @@ class Total(Template):
             raise Untraceable("terms that do not match the totals")
         values = [lift(value, FLOAT64) for value in [*terms, *([] if weight is None else [weight])]]
         mass = "1.0" if weight is None else f"{{{len(terms)}}}"
-        row = [mass, "1.0"]  # the totals of one row
+        counted = f"{mass} > 0 ? 1.0 : 0.0" if weight is not None and weight.varies else "1.0"
+        row = [mass, counted]  # the totals of one row
         for number, kind in enumerate(self.kinds):
             term = f"{{{number}}}"
             row += {"sum": [f"{term} * {mass}"], "max": [term], "spread": [term, "0.0", "0.0"]}[kind]

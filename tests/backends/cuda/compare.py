@@ -7,10 +7,14 @@ from gpueval.backends.cuda.launch import prepare
 from gpueval.backends.cuda.templates import Count, Total, Write
 
 
+def device_array(on, values):
+    """A NumPy array on the backend, by way of the placement's library unless that is JAX and narrows it."""
+    array = on.backend.asarray(on(values))
+    return array if array.dtype == values.dtype else on.backend.asarray(values)
+
+
 def placed(on, rows):
-    """`rows` on the backend. Arrays that JAX would narrow arrive from the host."""
-    backend = on.backend
-    return Rows(*(backend.asarray(on(field)) if isinstance(field, np.ndarray) else field for field in rows))
+    return Rows(*(device_array(on, field) if isinstance(field, np.ndarray) else field for field in rows))
 
 
 def assert_fused(backend, template, program, rows):

@@ -85,6 +85,20 @@ def test_totals_of_a_reduction_count_each_row_once(cuda, n, columns):
     assert_same_totals(cuda, KINDS, (), lambda xp, rows: ([xp.sum(rows.y_true, axis=-1)] * 3, None), rows)
 
 
+def test_a_row_whose_program_gives_it_no_weight_is_still_counted(cuda):
+    def program(xp, rows):
+        return [xp.wide(rows.y_true)], xp.wide(rows.y_true > 2000)
+
+    assert_same_totals(cuda, ("sum",), (), program, Rows(np.arange(3000)))
+
+
+def test_a_mask_of_numbers_is_checked_in_every_row(cuda):
+    rows = Rows(np.arange(3), mask=np.array([1, 0, 1]), ignore=2)
+    assert_same_counts(cuda, 3, cells_below(3), rows)
+    with cuda.backend as backend, pytest.raises(BadValue, match="mask contains 2"):
+        added(backend.counter(3), cells_below(3), [placed(cuda, rows._replace(mask=np.array([1, 0, 2])))])
+
+
 def test_a_spread_survives_an_offset_and_a_light_outlier(cuda):
     y = np.concatenate([np.full(300, -1e15), 1e9 + np.arange(3000) % 7 / 8])
     weight = np.where(y < 0, 1e-40, 1.0)

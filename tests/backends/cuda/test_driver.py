@@ -97,6 +97,7 @@ def test_a_tensor_is_viewed_in_place(machine, dtype):
             assert (view.data.ptr, view.shape, view.dtype.name) == (tensor.data_ptr(), tensor.shape, dtype)
             assert view.strides == tuple(stride * tensor.itemsize for stride in tensor.stride())
             assert view.data.ptr + view.data.mem.size <= whole.data_ptr() + whole.nbytes
+        assert driver._borrow_tensor(whole.new_empty((0, 3))).shape == (0, 3)
     assert machine.waits == []
 
 

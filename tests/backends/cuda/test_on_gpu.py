@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import gpueval
+from gpueval.evaluator.sync import gathered
+from tests.backends.cuda.test_metrics import CALLS
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no NVIDIA GPU")]
 
@@ -56,6 +58,19 @@ def test_results_come_back_in_the_callers_library(torch):
             fpr = gpueval.metrics.roc_curve(y_true, on_device)[0]
             assert type(fpr) is type(on_device)
             np.testing.assert_array_equal(cupy.from_dlpack(fpr).get(), expected)
+
+
+@pytest.mark.parametrize("name", [name for name in CALLS if name != "roc_curve"])
+def test_enough_rows_to_keep_every_processor_looping(torch, name):
+    function, (*arrays, options) = getattr(gpueval.metrics, name), CALLS[name]
+    order = np.random.default_rng(0).integers(0, len(arrays[0]), 10_000_000)
+    arrays = [array[order] for array in arrays]
+    found, again = (
+        np.array(torch.as_tensor(function(*on_gpu(torch, arrays), **options), dtype=torch.float64).tolist())
+        for _ in range(2)
+    )
+    np.testing.assert_allclose(found, function(*arrays, **options), rtol=1e-9)
+    np.testing.assert_array_equal(found, again)
 
 
 def test_a_torch_caller_takes_no_memory_from_cupy(torch):
@@ -122,12 +137,15 @@ def test_jax_may_free_a_batch_as_soon_as_update_returns(torch):
 
 
 def test_sync_over_nccl(torch, tmp_path):
-    """One rank, since NCCL wants a GPU for each. The tests over gloo have several."""
+    """One rank, since NCCL wants a GPU for each; `compute` would skip the collective. Tests over gloo have several."""
     torch.distributed.init_process_group("nccl", init_method=f"file://{tmp_path}/store", rank=0, world_size=1)
     try:
         found = evaluator(sync=True)
         found.update(*on_gpu(torch, batch(0)))
-        assert found.compute() == found.compute() == on_host([0], sync=False)
+        (state,) = gathered(True, found.state_dict)
+        (received := evaluator()).load_state_dict(state)
+        assert received.compute() == on_host([0])
+        assert found.compute() == on_host([0])
     finally:
         torch.distributed.destroy_process_group()
 

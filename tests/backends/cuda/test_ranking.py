@@ -7,7 +7,7 @@ import pytest
 from gpueval.backends import HOST, Rows
 from gpueval.backends.cuda.ranking import Packed
 from gpueval.checks import BadValue
-from tests.backends.cuda.compare import placed
+from tests.backends.cuda.compare import device_array, placed
 
 N = 5003
 RNG = np.random.default_rng(0)
@@ -78,7 +78,7 @@ def test_extent_argsort_and_factorize(cuda, name):
     x = others[name] if name in others else SCORES[name][0][:1500]
     exact = HOST.widen_half(x)
     with cuda.backend as backend:
-        on_device = backend.asarray(cuda(x))
+        on_device = device_array(cuda, x)
         assert backend.extent(on_device) == (exact.min().item(), exact.max().item())
         np.testing.assert_array_equal(backend.to_host(backend.argsort(on_device)), exact.argsort(kind="stable"))
         codes, values = map(backend.to_host, backend.factorize(on_device))
@@ -88,7 +88,7 @@ def test_extent_argsort_and_factorize(cuda, name):
 
 def test_the_extent_of_nan_is_nan(cuda):
     with cuda.backend as backend:
-        assert np.isnan(backend.extent(backend.asarray(cuda([1.0, np.nan, 2.0])))).all()
+        assert np.isnan(backend.extent(device_array(cuda, np.array([1.0, np.nan, 2.0])))).all()
 
 
 @pytest.mark.parametrize("n", [0, N])
@@ -96,7 +96,7 @@ def test_bincount_binmax_and_cumulative(cuda, n):
     rng = np.random.default_rng(0)
     index, values = np.sort(rng.integers(0, 20, n)) * 2, rng.integers(-99, 9, n) / 8
     with cuda.backend as backend:
-        on_index, on_values = backend.asarray(cuda(index)), backend.asarray(cuda(values))
+        on_index, on_values = device_array(cuda, index), device_array(cuda, values)
         for found, expected in (
             (backend.bincount(on_index, 41), HOST.bincount(index, 41)),
             (backend.bincount(on_index, 41, on_values), HOST.bincount(index, 41, values)),

@@ -65,6 +65,11 @@ def test_a_graph_replays_into_the_same_state_after_clear(backend):
         states[labelled_scores].read()
 
 
+def test_state_cannot_be_made_inside_a_capture(backend):
+    with backend.driver.capture(), pytest.raises(ValueError, match="update once"):
+        backend.counter(3)
+
+
 def test_a_log_that_may_grow_cannot_be_captured(backend):
     log, rows = backend.log(), batch(backend)
     with backend.driver.capture(), pytest.raises(ValueError, match="capacity="):

@@ -7,7 +7,7 @@ import pytest
 from gpueval.backends import HOST, Rows
 from gpueval.backends.cuda.launch import prepare
 from gpueval.backends.cuda.templates import Write
-from tests.backends.cuda.compare import assert_same_map, placed
+from tests.backends.cuda.compare import assert_same_map, device_array, placed
 
 FLOATS = np.array([0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 1.5, 2.5, -7.25, 3.0, 40.0, np.inf, -np.inf, np.nan])
 INTEGERS = np.array([0, 1, -1, 2, -2, 5, -7, 63, 64, 2**31, 2**63 - 1, -(2**63)])
@@ -61,7 +61,7 @@ def test_operators_with_python_numbers_and_booleans(cuda):
 def test_every_sixteen_bit_float_widens_exactly(cuda, dtype):
     bits = np.arange(2**16, dtype=np.uint16)
     with cuda.backend as backend:
-        x = backend.asarray(cuda(bits.view(dtype)))
+        x = device_array(cuda, bits.view(dtype))
         results = backend.map(lambda xp, rows: (xp.half_bits(rows.y_true), xp.wide(rows.y_true), rows.y_true), Rows(x))
         found_bits, wide, single = map(backend.to_host, results)
     np.testing.assert_array_equal(found_bits, bits)
@@ -118,7 +118,7 @@ def test_strided_and_broadcast_row_axes_are_read_in_place(cuda):
         return Rows(labels[:, 1:, ::2], scores, mask=mask, axes=3, ignore=2, table=table[::2])
 
     with cuda.backend as backend:
-        found = backend.map(across_columns, view(backend.xp, *(backend.asarray(cuda(x)) for x in arrays)))
+        found = backend.map(across_columns, view(backend.xp, *(device_array(cuda, x) for x in arrays)))
         for values, expected in zip(found, HOST.map(across_columns, view(np, *arrays)), strict=True):
             np.testing.assert_allclose(backend.to_host(values), expected, rtol=1e-12)
 

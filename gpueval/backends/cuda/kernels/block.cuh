@@ -4,7 +4,8 @@ constexpr int WARP = 32;
 constexpr int WARPS = BLOCK / WARP;
 constexpr u32 WHOLE_WARP = 0xffffffffu;
 
-#define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK)
+// Registers are capped so that a whole grid is resident at once, with no second wave of blocks to wait for.
+#define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK, BLOCKS_PER_PROCESSOR)
 
 template <class T>
 struct Best {

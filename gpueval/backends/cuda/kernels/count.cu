@@ -1,4 +1,4 @@
-// Adds each row's (cell, weight) pairs to `mass`. Generated: PAIRS, and Mass, which is u32 for counts or else double.
+// Adds each row's (cell, weight) pairs to `mass`. Generated: PAIRS, SHARED_BYTES, and Mass: u32 or double.
 
 constexpr int SHARED_CELLS = SHARED_BYTES / sizeof(Mass);
 

@@ -1,7 +1,7 @@
 // Merges rows into tables of totals, laid out as backends/totals.py says. Generated: SLOTS and TERMS.
 //
 // Each block has a table of its own in `tables`, and the host merges those. So no two blocks touch one number, and a
-// run repeats to the last bit. A table of zeros is empty.
+// run repeats to the last bit. The terms of a table with no weight are zeros, and mean nothing.
 
 struct Table {
   double slot[SLOTS];
@@ -35,14 +35,14 @@ struct Totals {
   Table table = {};
 
   INLINE void add(const Table& other) {
-    if (other.slot[0] == 0) return;
-    if (table.slot[0] == 0) {
+    const double rows = table.slot[1] + other.slot[1];
+    if (other.slot[0] != 0 && table.slot[0] != 0) {
+      (Terms::merge(table, other), ...);
+      table.slot[0] += other.slot[0];
+    } else if (other.slot[0] != 0) {
       table = other;
-      return;
     }
-    (Terms::merge(table, other), ...);
-    table.slot[0] += other.slot[0];
-    table.slot[1] += other.slot[1];
+    table.slot[1] = rows;
   }
 };
 

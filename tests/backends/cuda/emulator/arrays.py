@@ -7,6 +7,7 @@ would allocate or wait on a GPU.
 import collections
 import importlib
 import operator
+import threading
 from types import SimpleNamespace
 
 import array_api_compat.numpy
@@ -25,7 +26,22 @@ _METHODS |= {"squeeze", "sum", "swapaxes", "transpose", "view"}
 _TINY = np.finfo(np.float32).tiny
 
 
+class Blocks(threading.local):
+    """How many `with backend:` blocks this thread is in. Outside them, a torch caller's work is on the wrong stream."""
+
+    depth = 0
+    required = False
+
+
+def require_block(what):
+    assert blocks.depth or not Blocks.required, f"{what} ran outside `with backend:`"
+
+
+blocks = Blocks()
+
+
 def read_back(array):
+    require_block("A read-back")
     counts.update(read_backs=1, bytes_read=array.nbytes)
     return array
 
@@ -98,7 +114,7 @@ def _unwrap(x, name, seen):
         if memory.dtype.kind == "V":
             raise TypeError(f"CuPy cannot be relied on for {name} of {memory.dtype}")
         return np.where(abs(memory) < _TINY, memory * 0, memory) if memory.dtype == np.float32 else memory
-    if isinstance(x, np.ndarray):
+    if hasattr(x, "__dlpack__") and not isinstance(x, np.generic):
         raise TypeError(f"Unsupported type {type(x)} in {name}")
     return type(x)(_unwrap(item, name, seen) for item in x) if type(x) in (list, tuple) else x
 
@@ -110,7 +126,9 @@ def _wrap(result, seen):
     if not isinstance(result, (np.ndarray, np.generic, int)):
         return result
     result = np.asarray(result)  # CuPy has no scalars, only arrays with no axes
-    counts["allocations"] += result.size > 0 and not any(np.may_share_memory(result, array) for array in seen)
+    if result.size and not any(np.may_share_memory(result, array) for array in seen):
+        require_block("An operation")
+        counts["allocations"] += 1
     return DeviceArray(result)
 
 

@@ -4,13 +4,16 @@ import contextlib
 import ctypes
 import os
 import re
+import sys
 from functools import cache
 from types import SimpleNamespace
 
+import array_api_compat
 import numpy as np
 
 from gpueval.backends.cuda.sources import BLOCK
-from tests.backends.cuda.emulator import compilers
+from gpueval.backends.interop import numpy_to_torch, to_numpy
+from tests.backends.cuda.emulator import arrays, compilers
 from tests.backends.cuda.emulator.arrays import DEVICE, DeviceArray, Namespace, counts
 
 _DTYPES = {"long long int": "i8", "long long unsigned int": "u8", "unsigned int": "u4", "double": "f8"}
@@ -61,10 +64,11 @@ class HostDriver:
         self.current_stream, self.orders, self.graph = SimpleNamespace(ptr=0), [], None
 
     def __enter__(self):
+        arrays.blocks.depth += 1
         return self
 
     def __exit__(self, *error):
-        return None
+        arrays.blocks.depth -= 1
 
     def kernel(self, source, name):
         return compile_kernel(source, name)
@@ -72,6 +76,7 @@ class HostDriver:
     def launch(self, kernel, blocks, arguments):
         assert type(blocks) is int and 0 < blocks < 2**31
         packed = kernel.pack(arguments)
+        arrays.require_block("A launch")
         counts["launches"] += 1
 
         def run():
@@ -125,3 +130,13 @@ class HostDriver:
 
     def hand_back(self, x):
         return x if isinstance(x, DeviceArray) else self.upload(x)
+
+
+class HostTorchDriver(HostDriver):
+    """Takes CPU tensors for CUDA ones, so that the caller's arrays are not the backend's."""
+
+    def borrow(self, x):
+        return DeviceArray(to_numpy(x)) if array_api_compat.is_torch_array(x) else super().borrow(x)
+
+    def hand_back(self, x):
+        return numpy_to_torch(x.memory if isinstance(x, DeviceArray) else x, sys.modules["torch"].device("cpu"))
