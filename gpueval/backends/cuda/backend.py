@@ -182,7 +182,7 @@ class CudaBackend(Backend):
         xp, n = self.xp, x.shape[0]
         if n and self.kind(x) != "f":
             low, high = self.extent(x)
-            if high - low <= 4 * n and high < 2**63:  # a table of the values seen needs no sort
+            if high - low <= n and high < 2**63:  # a table of the values seen needs no sort
                 shifted = x.astype(np.int64, copy=False) - low if low else x.astype(np.int64, copy=False)
                 seen = self.bincount(shifted, high - low + 1) > 0
                 values = xp.nonzero(seen)[0] + low

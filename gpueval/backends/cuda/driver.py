@@ -157,9 +157,10 @@ class Driver:
     def _keep_borrowed(self) -> None:
         """JAX reuses freed memory at once, on its own stream. So hold its arrays until our kernels have read them."""
         borrowed, _open.borrowed = _open.borrowed, _open.borrowed[:] if _open.blocks else []
-        event = self.stream().record(cupy.cuda.Event(disable_timing=True))
+        stream = self.stream()
         with _in_flight_lock:
-            _in_flight.append((event, borrowed))
+            if not stream.done:
+                _in_flight.append((stream.record(cupy.cuda.Event(disable_timing=True)), borrowed))
             while _in_flight and _in_flight[0][0].done:
                 _in_flight.popleft()
 

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("emulated")
 
 class FakeStream:
     def __init__(self, machine, ptr):
-        self.machine, self.ptr, self.capturing = machine, ptr, False
+        self.machine, self.ptr, self.capturing, self.done = machine, ptr, False, False
 
     def __enter__(self):
         self.machine.streams.append(self)
@@ -139,3 +139,5 @@ def test_a_jax_array_is_held_until_the_stream_has_passed_it(machine, monkeypatch
     machine.events[0].done = True
     borrowed()
     assert first() is None and second() is not None
+    machine.streams[-1].done = True
+    assert borrowed()() is None
