@@ -17,6 +17,8 @@ from gpueval.inputs.arrays import (
     vector,
 )
 
+_MISSING = np.array([None])
+
 
 class Labels(NamedTuple):
     """Numeric labels as they are; or for text, codes into the ascending `names`, with NaN for a missing one."""
@@ -71,7 +73,7 @@ def read_labels(backend: Backend, name: str, x: Any) -> Labels:
         return Labels(numbers(backend, name, codes))
     present = np.array([not is_missing(value) for value in values], bool)
     if values.dtype == object and all(isinstance(value, (Number, np.bool_)) for value in values[present]):
-        values = objects_to_numbers(name, np.append(values, None) if (codes < 0).any() else values)
+        values = objects_to_numbers(name, np.append(values, _MISSING) if (codes < 0).any() else values)
         return Labels(backend.asarray(values[codes]))
     try:
         names, places = np.unique(values[present], return_inverse=True)
@@ -95,8 +97,10 @@ def read_label_pair(backend: Backend, names: tuple[str, str], first: Any, second
         union = np.union1d(a.names.astype(object), b.names.astype(object))
     except TypeError as error:
         raise mixed from error
-    a, b = (Labels(renumber(backend, x.values, union.searchsorted(x.names)), union) for x in (a, b))
-    return a, b
+    return (
+        Labels(renumber(backend, a.values, union.searchsorted(a.names)), union),
+        Labels(renumber(backend, b.values, union.searchsorted(b.names)), union),
+    )
 
 
 def renumber(backend: Backend, codes: Array, new_codes: np.ndarray) -> Array:
@@ -152,7 +156,7 @@ def encode_groups(backend: Backend, name: str, x: Any, *, allow_missing: bool = 
             raise BadValue(name, WHOLE, np.nan)
         usable = ~missing
     codes, groups = _factorize(backend, Labels(values, labels.names), usable)
-    return Encoded(codes, groups if usable is None else np.append(groups.astype(object), None))
+    return Encoded(codes, groups if usable is None else np.append(groups.astype(object), _MISSING))
 
 
 def label_list(name: str, labels: Any) -> list[Any]:

@@ -86,7 +86,7 @@ def over_columns(summaries: Summaries, area: Area, average: str | None) -> Any:
 
 
 def _warn_of_undefined(ranking: Ranking, undefined: np.ndarray, outcome: str) -> None:
-    columns = np.flatnonzero(undefined.reshape(-1, undefined.shape[-1]).any(axis=0))
+    columns = np.flatnonzero(undefined.reshape(-1, undefined.shape[-1]).any(axis=0)).tolist()
     if names := [ranking.classes[j] for j in columns if j != ranking.ignored]:
         warn(f"The classes {listed(names)} lack positive or negative rows, so they {outcome}.")
 

@@ -34,6 +34,14 @@ class Scorer:
         """scikit-learn's searches ask this before they pass weights on."""
         return "sample_weight" in parameters(self.metric.row.function)
 
+    def get_metadata_routing(self) -> Any:
+        """With scikit-learn's routing on, weights that are passed to a search reach the score."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=self._accept_sample_weight())
+        return request
+
     def score(self, predict: Callable[[str], Any], estimator: Any, y: Any, sample_weight: Any = None) -> float:
         """The score, where `predict(name)` gives the output of that method of the estimator."""
         row, pos_label = self.metric.row, self.metric.pos_label

@@ -81,7 +81,7 @@ class Planned(Summaries):
         if key not in self.made:
             recipe = self.plan.recipes[key]
             if isinstance(recipe, RankingRecipe):
-                made = self.ranked(key)
+                made: Any = self.ranked(key)
             else:
                 made = recipe.summary(self.table(key), self.classes, self.whole)
             if isinstance(made, (Confusion, Ranking)):

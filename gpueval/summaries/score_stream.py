@@ -182,10 +182,14 @@ class ScoreStream:
         sizes = np.array([sum(piece.y_true.shape[0] for piece in column) for column in pieces])
         with self.backend as backend:
             rows = joined(backend, [piece for column in pieces for piece in column])
-            label, score, weight, _, group = (None if x is None else np.array(backend.to_host(x)) for x in rows[:5])
-        optional = {"weight": np.empty(0) if weight is None else weight}
-        optional["group"] = np.empty(0, np.int64) if group is None else group
-        return {"rows": np.array(self.count()), "sizes": sizes, "label": label, "score": score, **optional}
+            arrays = {
+                "label": rows.y_true,
+                "score": rows.y_pred,
+                "weight": np.empty(0) if rows.weight is None else rows.weight,
+                "group": np.empty(0, np.int64) if rows.group is None else rows.group,
+            }
+            state = {name: np.array(backend.to_host(array)) for name, array in arrays.items()}
+        return state | {"rows": np.array(self.count()), "sizes": sizes}
 
     def fits(self, state: State) -> bool:
         if state.keys() != {"rows", "sizes", "label", "score", "weight", "group"}:

@@ -5,7 +5,7 @@ import pytest
 import sklearn.metrics
 from sklearn.datasets import make_classification, make_multilabel_classification
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 
 import gpueval
@@ -91,6 +91,15 @@ def test_a_search_minimises_a_loss():
         for scoring in (gpueval.scorer("mae"), gpueval.scorer(absolute), "neg_mean_absolute_error")
     ]
     assert [search.best_score_ for search in searches] == pytest.approx([searches[2].best_score_] * 3)
+
+
+def test_routed_weights_reach_a_scorer():
+    _, X, y = fitted(Ridge(), 2)
+    with sklearn.config_context(enable_metadata_routing=True):
+        theirs = sklearn.metrics.get_scorer("r2").set_score_request(sample_weight=True)
+        model, scoring = Ridge().set_fit_request(sample_weight=False), {"ours": gpueval.scorer("r2"), "theirs": theirs}
+        scores = cross_validate(model, X, y, scoring=scoring, params={"sample_weight": y + 1.0})
+    assert scores["test_ours"] == pytest.approx(scores["test_theirs"])
 
 
 def test_what_cannot_score():

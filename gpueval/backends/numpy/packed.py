@@ -36,7 +36,7 @@ def rank_packed(backend: NumpyBackend, rows: Rows, whole: bool) -> Packed | None
     if not (all_present and rows.mask is None and rows.ignore is None and rows.axes == 1):
         if not (present := backend.map(_present, rows)):
             return None
-        rows = Rows(*present, names=rows.names)
+        rows = Rows(*present)._replace(names=rows.names)
     if not (found := keys_of(backend, rows)):
         return None
     keys, layout = found

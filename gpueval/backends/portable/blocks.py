@@ -4,7 +4,7 @@ import itertools
 import math
 from typing import Any
 
-from gpueval.backends.rows import ROW_ARRAYS, Rows
+from gpueval.backends.rows import ROW_ARRAYS, Array, Rows
 from gpueval.checks import MASK, WEIGHT
 
 Index = tuple[Any, ...]
@@ -25,13 +25,12 @@ def block_indices(shape: tuple[int, ...], most: int) -> list[Index]:
 
 def load_block(xp: Any, backend: Any, rows: Rows, index: Index | None) -> Rows:
     """The present rows at `index` (None for all), flattened to one axis, with their weights checked and widened."""
-    arrays = list(rows[:ROW_ARRAYS])
-    for field, array in enumerate(arrays):
-        if array is not None:
-            if index is not None:
-                array = array[index]
+    arrays: list[Array] = list(rows[:ROW_ARRAYS])
+    for field, whole in enumerate(arrays):
+        if whole is not None:
+            array = whole if index is None else whole[index]
             if rows.axes > 1:
-                array = xp.reshape(array, (-1, *rows[field].shape[rows.axes :]))
+                array = xp.reshape(array, (-1, *whole.shape[rows.axes :]))
             arrays[field] = backend.widen_half(array)
     y_true, _, weight, keep, _, _ = arrays
     if keep is not None and keep.dtype != xp.bool:

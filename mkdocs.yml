@@ -1,0 +1,30 @@
+site_name: gpueval
+theme: readthedocs
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - metrics.md
+  - sampling.md
+  - training.md
+  - from-torchmetrics.md
+  - comparing.md
+  - scaling.md
+  - differences.md
+  - performance.md
+  - design.md
+  - cuda.md
+  - reference.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_source: false
+            show_root_heading: true
+            separate_signature: true
+            filters: ["!^_"]
+            docstring_options:
+              warnings: false
