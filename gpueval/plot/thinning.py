@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.backends.ordered import Ordered, Steps
+from gpueval.metrics.errors import absolute_error
 from gpueval.summaries.counts import CountRecipe, Pairs
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading, sigmoid
@@ -17,6 +18,8 @@ from gpueval.summaries.source import Summaries
 _EVEN_SHARES = np.arange(50, 501) / 500
 _SHARES = np.concatenate([[1e-300], 0.1 / 1.02 ** np.arange(930, 0, -1), _EVEN_SHARES * (1 - 1e-12)])
 _ACROSS, _UP = 100, 75  # the cells of a grid of residuals
+_REACH = 12  # mean absolute errors, beyond which an outlier would squash the rest of the grid
+_TREND_POINTS = 15
 
 
 class Curve(NamedTuple):
@@ -52,16 +55,17 @@ def thinned(ordered: Ordered, from_logits: bool = False) -> Curve:
 
 
 class Residuals(NamedTuple):
-    """The mass of the rows on a grid of predictions (first axis) and residuals, and each column's mean residual."""
+    """The mass of the rows on a grid of predictions (first axis) and residuals."""
 
     mass: np.ndarray
-    mean: np.ndarray
+    trend: np.ndarray  # a few predictions, and the mean residual near each
     predicted: tuple[float, float]  # the outer edges
     residual: tuple[float, float]
+    clipped: bool  # were some residuals beyond the edges, and counted at them?
 
 
-def _signed(xp: Any, reading: Reading, view: str, sign: float) -> Any:
-    return getattr(reading, view) * sign
+def _prediction(xp: Any, reading: Reading, sign: float) -> Any:
+    return reading.y_pred * sign
 
 
 @dataclass(frozen=True)
@@ -98,9 +102,15 @@ def _edges(low: float, high: float) -> tuple[float, float]:
 
 def residual_grid(summaries: Summaries) -> Residuals:
     """Two passes, because the first finds the grid: so it needs rows in memory, not a stream."""
-    terms = [Term(_signed, (view, sign), "max") for view in ("y_pred", "error") for sign in (-1.0, 1.0)]
-    negated_least, greatest, below, above = (float(moment.value[0]) for moment in summaries.moments(*terms))
-    predicted, residual = _edges(-negated_least, greatest), _edges(-max(below, above), max(below, above))
+    terms = [Term(_prediction, (sign,), "max") for sign in (-1.0, 1.0)]
+    *ends, sizes = summaries.moments(*terms, Term(absolute_error, kind="max"), Term(absolute_error))
+    negated_least, greatest, worst = (float(moment.value[0]) for moment in ends)
+    reach = min(worst, _REACH * float(sizes.overall))
+    predicted, residual = _edges(-negated_least, greatest), _edges(-reach, reach)
     table = summaries.counts(_ResidualGrid(summaries.setup, predicted, residual))
-    mass = table[:, :-1].sum(axis=1)
-    return Residuals(table[:, :-1], table[:, -1] / np.where(mass > 0, mass, np.nan), predicted, residual)
+    mass, edges = table[:, :-1].sum(axis=1), np.linspace(*predicted, _ACROSS + 1)
+    # The mean is taken over runs of columns of about equal mass, so that it does not follow single rows in the tails.
+    run = ((mass.cumsum() - mass / 2) / mass.sum() * _TREND_POINTS).astype(np.int64).clip(0, _TREND_POINTS - 1)
+    weight, *totals = (np.bincount(run, x) for x in (mass, mass * (edges[1:] + edges[:-1]) / 2, table[:, -1]))
+    trend = np.array(totals)[:, weight > 0] / weight[weight > 0]
+    return Residuals(table[:, :-1], trend, predicted, residual, clipped=reach < worst)

@@ -20,3 +20,8 @@ def number(value: float, sign: bool = False) -> str:
     if size and not 1e-3 <= size < 1e12:
         return f"{value:{plus}.2e}"
     return f"{value + 0.0:{plus},.{4 if size < 100 else 2 if size < 1e4 else 0}f}"
+
+
+def mass(value: float) -> str:
+    whole = abs(value) >= 1000 or math.isclose(value, round(value))
+    return f"{value:,.0f}" if whole else f"{value:.4g}"

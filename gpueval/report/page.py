@@ -1,10 +1,12 @@
 """A report as HTML that needs no other file, and runs no script."""
 
+from base64 import b64encode
 from html import escape
 from importlib.util import find_spec
 from pathlib import Path
 
 from gpueval.report import tables
+from gpueval.report.charts import charts
 from gpueval.report.contents import Contents
 from gpueval.report.tables import Table
 
@@ -30,11 +32,20 @@ def _row_of(found: list[Table]) -> str:
     return f'<div class="tables">{"".join(map(_table, found))}</div>' if found else ""
 
 
+def _pictures(contents: Contents) -> str:
+    images = [
+        f'<img alt="{escape(title)}" src="data:image/svg+xml;base64,{b64encode(picture).decode()}">'
+        for title, picture in charts(contents)
+    ]
+    return '<div class="charts">\n{}\n</div>'.format("\n".join(images)) if images else ""
+
+
 def _body(contents: Contents, title: str, *, drawn: bool) -> str:
     parts = [
         f"<style>{Path(__file__).with_name('page.css').read_text()}</style>",
         f'<h1>{escape(title)}</h1><p class="headline">{escape(tables.headline(contents))}</p>',
         _row_of(tables.metrics(contents) + tables.comparisons(contents)),
+        _pictures(contents) if drawn else "",
         _row_of(tables.groups(contents)),
         _row_of(tables.arrays(contents) + tables.details(contents)),
         _row_of(tables.gains(contents)),

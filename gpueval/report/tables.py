@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.plot.words import number, plain
+from gpueval.plot.words import mass, number, plain
 from gpueval.report.contents import MOST_SHOWN, Contents, largest
 from gpueval.report.convert import element_names
 from gpueval.report.findings import Findings
@@ -23,11 +23,6 @@ class Table(NamedTuple):
     rows: list[list[str]]
     note: str = ""
     labels: int = 1
-
-
-def mass(value: float) -> str:
-    whole = abs(value) >= 1000 or math.isclose(value, round(value))
-    return f"{value:,.0f}" if whole else f"{value:.4g}"
 
 
 def p_value(value: float) -> str:
@@ -117,7 +112,7 @@ def comparisons(contents: Contents) -> list[Table]:
                 [plain(key), number(test.difference, True), *_test_cells(contents, key, test)]
                 for key, test in one.comparisons.items()
             ]
-            note = "Paired tests on the same rows. Each p-value stands alone: none is adjusted for the number of tests."
+            note = "Paired tests on the same rows. The p-values are not adjusted for the number of tests."
             tables.append(Table(f"{plain(name)} minus {plain(baseline)}", header, rows, note))
     return tables
 

@@ -1,0 +1,190 @@
+"""Each chart, from its reduced data onto an Axes. `named` holds that data for each model or class."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpueval.metrics.curves import cost_at
+from gpueval.plot.canvas import GUIDE, LITERAL, entry, finish, guide
+from gpueval.plot.thinning import Curve, Residuals
+from gpueval.plot.words import mass, plain
+
+Curves = Mapping[Any, tuple[Curve, float | None]]  # each with its metric's exact value, if that is known
+_UNIT = (-0.015, 1.015)
+_MOST_ANNOTATED, _MOST_TICKS = 12, 40
+
+
+def _stated(metric: str, value: float | None) -> str:
+    return "" if value is None else f"{metric} undefined" if math.isnan(value) else f"{metric} {value:.3f}"
+
+
+def _share(part: np.ndarray, total: float) -> np.ndarray:
+    return part / (total or np.nan)
+
+
+def _base_rate(named: Curves) -> float | None:
+    """The share of positives, if the curves have the same."""
+    rates = [curve.positives / (curve.positives + curve.negatives) for curve, _ in named.values()]
+    return rates[0] if np.allclose(rates, rates[0], atol=0) else None
+
+
+def roc(ax: Any, named: Curves, title: str = "ROC curve") -> Any:
+    for name, (curve, auc) in named.items():
+        rates = _share(curve.fp, curve.negatives), _share(curve.tp, curve.positives)
+        ax.plot(*rates, label=entry(name, _stated("AUC", auc)))
+    guide(ax, [0, 1], [0, 1], "chance")
+    ax.set(xlim=_UNIT, ylim=_UNIT)
+    return finish(ax, title, "False positive rate", "True positive rate", "lower right")
+
+
+def precision_recall(ax: Any, named: Curves, title: str = "Precision and recall") -> Any:
+    for name, (curve, area) in named.items():
+        precision = curve.tp[1:] / (curve.tp + curve.fp)[1:]
+        # In steps, as average precision sums it: a straight line across a tie would overstate it.
+        points = _share(curve.tp, curve.positives), np.append(precision[0], precision)
+        ax.plot(*points, drawstyle="steps-pre", label=entry(name, _stated("AP", area)))
+    if (rate := _base_rate(named)) is not None:
+        guide(ax, [0, 1], [rate, rate], f"chance ({rate:.3g})")
+    ax.set(xlim=_UNIT, ylim=_UNIT)
+    return finish(ax, title, "Recall", "Precision", "best")
+
+
+def _gained(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
+    return (curve.tp + curve.fp) / (curve.positives + curve.negatives), _share(curve.tp, curve.positives)
+
+
+def gain(ax: Any, named: Curves) -> Any:
+    for name, (curve, _) in named.items():
+        ax.plot(*_gained(curve), label=entry(name))
+    if (rate := _base_rate(named)) and all(line.get_label() != "perfect" for line in ax.lines):
+        ax.plot([0, rate, 1], [0, 1, 1], label="perfect", **GUIDE | {"linestyle": ":"})
+    guide(ax, [0, 1], [0, 1], "chance")
+    ax.set(xlim=_UNIT, ylim=_UNIT)
+    return finish(ax, "Cumulative gain", "Share of rows selected", "Share of positives found", "lower right")
+
+
+def lift(ax: Any, named: Curves) -> Any:
+    for name, (curve, _) in named.items():
+        selected, found = _gained(curve)
+        share = np.union1d(selected[1:], np.linspace(0, 1, 401)[1:])  # across a tie the gain is straight, the lift not
+        ax.plot(share, np.interp(share, selected, found) / share, label=entry(name))
+    guide(ax, [0, 1], [1, 1], "chance")
+    ax.autoscale(axis="y")
+    ax.set(xlim=_UNIT, ylim=(0, None))
+    return finish(ax, "Cumulative lift", "Share of rows selected", "Lift", "upper right")
+
+
+def ks(ax: Any, named: Curves) -> Any:
+    for name, (curve, statistic) in named.items():
+        tpr, fpr = _share(curve.tp, curve.positives), _share(curve.fp, curve.negatives)
+        (line,) = ax.plot(curve.score, tpr, label=entry(name, _stated("KS", statistic)))
+        ax.plot(curve.score, fpr, color=line.get_color(), linestyle="--")
+        if curve.positives and curve.negatives:
+            at = 2 * np.abs(tpr - fpr)[1::2].argmax() + 1
+            ax.plot(curve.score[[at, at]], [fpr[at], tpr[at]], color=line.get_color(), linestyle=":", marker="o", ms=3)
+    ax.set_ylim(_UNIT)
+    y = "Share at or above the threshold"
+    return finish(ax, "KS: positives (solid), negatives (dashed)", "Threshold", y, "best")
+
+
+def cost(ax: Any, named: Mapping[Any, tuple[Curve, tuple[float, float]]], costs: np.ndarray) -> Any:
+    for name, (curve, (threshold, least)) in named.items():
+        where = f"at {threshold:.3g}" if threshold < math.inf else "with no positive"
+        total = cost_at(costs, curve.tp, curve.fp, curve.positives, curve.negatives)
+        (line,) = ax.plot(curve.score, total, label=entry(name, f"least {mass(least)} {where}"))
+        ax.plot([min(threshold, curve.score[0])], [least], "o", color=line.get_color())
+    return finish(ax, "Cost", "Threshold", "Total cost", "best")
+
+
+def calibration(ax: Any, named: Mapping[Any, np.ndarray]) -> Any:
+    """Each bin's dot has an area that grows with its mass. The axes shrink to fit a rare event."""
+    top = 0.0
+    for name, (weight, positives, predicted) in named.items():
+        x, y = (total[weight > 0] / weight[weight > 0] for total in (predicted, positives))
+        error = np.abs(positives - predicted).sum() / weight.sum()
+        (line,) = ax.plot(x, y, label=entry(name, f"ECE {error:.3g}"))
+        ax.scatter(x, y, 8 + 240 * weight[weight > 0] / weight.sum(), line.get_color(), clip_on=False, zorder=3)
+        top = max(top, *(np.max(line.get_xydata()) for line in ax.lines if line.get_label() != "calibrated"))
+    guide(ax, [0, 1], [0, 1], "calibrated")
+    limits = np.multiply(_UNIT, 1.1 * top if 0 < top < 0.5 else 1)
+    ax.set(xlim=limits, ylim=limits)
+    return finish(ax, "Calibration", "Mean predicted probability", "Observed rate", "upper left")
+
+
+def _titled(title: str, name: Any) -> str:
+    return title if name is None else f"{title}: {plain(name, 28)}"
+
+
+def confusion_matrix(
+    ax: Any, name: Any, matrix: np.ndarray, classes: Sequence[Any], normalize: str | None = None
+) -> Any:
+    """Plain masses are shaded by their share of the true class, or else a large class would hide the rest."""
+    from matplotlib.ticker import PercentFormatter
+
+    axis, of = {"pred": (0, "the predicted class"), "all": (None, "all rows")}.get(
+        normalize or "", (1, "the true class")
+    )
+    totals, k = matrix.sum(axis=axis, keepdims=True), len(classes)
+    share = matrix / np.where(totals > 0, totals, np.nan)
+    image = ax.imshow(share, cmap="Blues", vmin=0, vmax=np.nanmax(share) if normalize == "all" else 1)
+    ax.figure.colorbar(image, ax=ax, label=f"Share of {of}", format=PercentFormatter(1), shrink=0.8)
+    ticks = range(0, k, -(-k // _MOST_TICKS))
+    names = [plain(classes[j], 18) for j in ticks]
+    style = LITERAL | {"fontsize": "medium" if k <= _MOST_ANNOTATED else "xx-small"}
+    slanted = {"rotation": 45 if k <= _MOST_ANNOTATED else 90, "ha": "right", "va": "center", "rotation_mode": "anchor"}
+    ax.set_xticks(ticks, names, **style | (slanted if max(map(len, names)) * len(names) > 28 else {}))
+    ax.set_yticks(ticks, names, **style)
+    if k <= _MOST_ANNOTATED:
+        shown = {cell: mass(x) if normalize is None else f"{share[cell]:.1%}" for cell, x in np.ndenumerate(matrix)}
+        size = np.clip(270 / k / max(map(len, shown.values())), 4, 10)
+        for (i, j), words in shown.items():
+            colour = "white" if share[i, j] > 0.55 * image.get_clim()[1] else "black"
+            ax.text(j, i, words.replace("nan%", ""), ha="center", va="center", color=colour, fontsize=size)
+    return finish(ax, _titled("Confusion matrix", name), "Predicted", "True")
+
+
+def residuals(ax: Any, name: Any, grid: Residuals) -> Any:
+    from matplotlib import colormaps
+    from matplotlib.colors import ListedColormap, LogNorm
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    least, most = grid.mass[grid.mass > 0].min(), grid.mass.max()
+    image = ax.imshow(
+        np.ma.masked_equal(grid.mass.T, 0),
+        cmap=ListedColormap(colormaps["Blues"](np.linspace(0.35, 1, 64))),  # so that a lone row shows
+        norm=LogNorm(least, max(most, 10 * least)),
+        extent=(*grid.predicted, *grid.residual),
+        origin="lower",
+        aspect="auto",
+        interpolation="none",
+    )
+    bar = ax.figure.colorbar(image, ax=ax, label="Rows", ticks=LogLocator(), format=lambda x, _: mass(x), shrink=0.8)
+    bar.ax.yaxis.set_minor_formatter(NullFormatter())
+    ax.axhline(0, **GUIDE)
+    ax.plot(*grid.trend, color="C1", marker=".", label="mean residual")
+    ax.use_sticky_edges = False
+    ax.margins(0.02)
+    ax.autoscale()
+    y = "True minus predicted" + " (outliers at the edge)" * grid.clipped
+    return finish(ax, _titled("Residuals", name), "Predicted", y, "upper left")
+
+
+def errors(ax: Any, named: Curves, reach: float) -> Any:
+    """The distribution of the absolute errors, up to `reach`."""
+    for name, (curve, _) in named.items():
+        ax.plot(curve.score, 1 - curve.tp / curve.positives, label=entry(name))
+    ax.set(xlim=np.multiply(_UNIT, reach or 1), ylim=_UNIT)
+    return finish(ax, "Absolute errors", "Error", "Share of rows with at most this error", "lower right")
+
+
+def by_group(ax: Any, named: Mapping[Any, np.ndarray], groups: list[str], metric: str) -> Any:
+    """Each model has rows of values, lower ends and upper ends."""
+    for place, (name, (value, low, high)) in enumerate(named.items()):
+        y = np.arange(len(groups)) + (place - (len(named) - 1) / 2) * 0.5 / len(named)
+        (line,) = ax.plot(value, y, "o", markersize=5 if len(groups) <= 10 else 3, label=entry(name))
+        ax.hlines(y, low, high, color=line.get_color(), linewidth=1.2)
+    ax.set_yticks(range(len(groups)), [plain(name, 20) for name in groups], fontsize="small", **LITERAL)
+    ax.set_ylim(len(groups) - 0.5, -0.5)
+    return finish(ax, "By group", plain(metric, 40), "", "best")

@@ -1,0 +1,214 @@
+"""The public plots: from users' arguments to a chart's data, and then to its drawing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.ordered import Ordered
+from gpueval.checks import require_option
+from gpueval.inputs.study import named_models
+from gpueval.metrics import areas
+from gpueval.metrics.calibration import calibration_bins
+from gpueval.metrics.matrices import binary_costs
+from gpueval.metrics.naming import resolve_all
+from gpueval.metrics.thresholds import best
+from gpueval.plot import drawing
+from gpueval.plot.canvas import axes_for, require_matplotlib
+from gpueval.plot.thinning import residual_grid, thinned
+from gpueval.plot.words import plain
+from gpueval.stats.job import Job, locate_all, read
+
+_MOST_CURVES = 20
+_MOST_CLASSES = 2000
+
+
+@contextmanager
+def _job(
+    like: str, y_true: Any, y_pred: Any, *, from_logits: bool = False, threshold: float = 0.5, **inputs: Any
+) -> Iterator[Job]:
+    """The rows, read as they are for the metric `like`."""
+    require_matplotlib()
+    metrics, models = resolve_all([like]), named_models(y_pred)
+    with locate_all(y_true, models, inputs["sample_weight"]) as backend, np.errstate(all="ignore"):
+        study = read(backend, metrics, y_true, models, **{"task": None, "pos_label": None} | inputs)
+        yield Job(study, metrics, from_logits, threshold)
+
+
+def _curves(like: str, area: Callable[[Ordered], Any] | None, y_true: Any, y_pred: Any, **inputs: Any) -> Any:
+    """A curve for each model; or for each class against the rest, where there is a score for each."""
+    named = {}
+    with _job(like, y_true, y_pred, **inputs) as job:
+        binary, classes = job.study.task == "binary", job.study.classes
+        if not binary and len(classes) * len(job.panels) > _MOST_CURVES:
+            raise ValueError(f"y_pred would give more than {_MOST_CURVES} curves. Pass the columns that you want.")
+        for model in job.panels:
+            for label, ordered in zip(classes, job.batch(model).ranking().columns, strict=False):
+                name = model if binary else label if model is None else f"{plain(model, 13)}: {plain(label, 13)}"
+                named[name] = thinned(ordered), float(area(ordered)) if area else None
+    return named
+
+
+def roc(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    ax: Any = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    labels: Any = None,
+    from_logits: bool = False,
+) -> Any:
+    """The true against the false positive rate, with the AUC. A score column per class gives a curve for each.
+
+    Examples:
+        >>> roc([0, 1, 0, 1], {"old": [1, 2, 3, 4], "new": [1, 3, 2, 4]}).get_xlabel()
+        'False positive rate'
+    """
+    inputs = {"pos_label": pos_label, "sample_weight": sample_weight, "labels": labels, "from_logits": from_logits}
+    named = _curves("roc_auc", areas.area_under_roc, y_true, y_pred, **inputs)
+    return drawing.roc(*axes_for(ax), named)
+
+
+def precision_recall(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    ax: Any = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    labels: Any = None,
+    from_logits: bool = False,
+) -> Any:
+    """Precision against recall, with the average precision. A score column per class gives a curve for each.
+
+    Examples:
+        >>> precision_recall([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).get_xlabel()
+        'Recall'
+    """
+    inputs = {"pos_label": pos_label, "sample_weight": sample_weight, "labels": labels, "from_logits": from_logits}
+    named = _curves("average_precision", areas.area_under_precision, y_true, y_pred, **inputs)
+    return drawing.precision_recall(*axes_for(ax), named)
+
+
+def gain(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sample_weight: Any = None) -> Any:
+    """The share of the positives that is found among the best-scored share of the rows.
+
+    Examples:
+        >>> gain([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).get_title()
+        'Cumulative gain'
+    """
+    named = _curves("ks", None, y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight)
+    return drawing.gain(*axes_for(ax), named)
+
+
+def lift(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sample_weight: Any = None) -> Any:
+    """The rate of positives among the best-scored share of the rows, over the overall rate.
+
+    Examples:
+        >>> lift([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).get_ylabel()
+        'Lift'
+    """
+    named = _curves("ks", None, y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight)
+    return drawing.lift(*axes_for(ax), named)
+
+
+def ks(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sample_weight: Any = None) -> Any:
+    """The shares of the positives and of the negatives that reach each threshold, with their widest gap marked.
+
+    Examples:
+        >>> ks([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).get_xlabel()
+        'Threshold'
+    """
+    named = _curves("ks", areas.widest_gap, y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight)
+    return drawing.ks(*axes_for(ax), named)
+
+
+def cost(
+    y_true: Any, y_pred: Any, *, cost_matrix: Any, ax: Any = None, pos_label: Any = None, sample_weight: Any = None
+) -> Any:
+    """The total cost at each threshold, with the least marked. `cost_matrix` is as in `metrics.cost_curve`.
+
+    Examples:
+        >>> cost([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], cost_matrix=[[0, 1], [5, 0]]).lines[0].get_label()
+        'least 1 at 0.4'
+    """
+    named = {}
+    with _job("ks", y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight) as job:
+        costs = binary_costs(cost_matrix, job.study.classes)
+        for name in job.panels:
+            summaries = job.summaries(name)
+            named[name] = thinned(summaries.ranking().only), best(summaries, "cost", cost_matrix)
+    return drawing.cost(axes_for(ax)[0], named, costs)
+
+
+def calibration(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    ax: Any = None,
+    n_bins: int = 10,
+    strategy: str = "uniform",
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    from_logits: bool = False,
+) -> Any:
+    """The observed rate against the mean probability in each bin. For rare events, use `strategy="quantile"`.
+
+    Examples:
+        >>> calibration([0, 1, 1, 1], [0.25, 0.25, 0.75, 1.0], n_bins=2).lines[0].get_ydata()
+        array([0.5, 1. ])
+    """
+    with _job("ece", y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight, from_logits=from_logits) as job:
+        named = {name: calibration_bins(job.batch(name), n_bins, strategy) for name in job.panels}
+    return drawing.calibration(axes_for(ax)[0], named)
+
+
+def _side_by_side(ax: Any, named: dict[Any, Any], draw: Callable[..., Any], *options: Any) -> Any:
+    axes = [draw(one, *item, *options) for one, item in zip(axes_for(ax, len(named)), named.items(), strict=True)]
+    return axes[0] if len(axes) == 1 else np.array(axes)
+
+
+def confusion_matrix(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    ax: Any = None,
+    labels: Any = None,
+    normalize: str | None = None,
+    pos_label: Any = None,
+    sample_weight: Any = None,
+    threshold: float = 0.5,
+    from_logits: bool = False,
+) -> Any:
+    """The true (rows) against the predicted classes, from labels or scores. Several models get an Axes each.
+
+    The cells show counts, or with `normalize` shares of the "true" class, the "pred" class or "all" rows.
+
+    Examples:
+        >>> ax = confusion_matrix(["cat", "cat", "dog"], ["cat", "dog", "dog"])
+        >>> [text.get_text() for text in ax.texts]
+        ['1', '1', '0', '1']
+    """
+    require_option("normalize", normalize, ("true", "pred", "all", None))
+    inputs = {"pos_label": pos_label, "sample_weight": sample_weight, "labels": labels}
+    with _job("balanced_accuracy", y_true, y_pred, from_logits=from_logits, threshold=threshold, **inputs) as job:
+        if len(classes := job.study.classes) > _MOST_CLASSES:
+            raise ValueError(f"A chart holds at most {_MOST_CLASSES:,} classes, but there are {len(classes):,}.")
+        named = {name: job.batch(name).confusion(matrix=True).matrix for name in job.panels}
+    return _side_by_side(ax, named, drawing.confusion_matrix, classes, normalize)
+
+
+def residuals(y_true: Any, y_pred: Any, *, ax: Any = None, sample_weight: Any = None) -> Any:
+    """The density of true minus predicted against predicted, and its mean. Several models get an Axes each.
+
+    Examples:
+        >>> residuals([1.0, 2.0, 3.0], [1.5, 2.0, 2.5]).get_ylabel()
+        'True minus predicted'
+    """
+    with _job("mae", y_true, y_pred, sample_weight=sample_weight) as job:
+        if (outputs := len(job.study.classes)) > 1:
+            raise ValueError(f"A plot of residuals is for one output, but y_pred has {outputs}.")
+        named = {name: residual_grid(job.batch(name)) for name in job.panels}
+    return _side_by_side(ax, named, drawing.residuals)

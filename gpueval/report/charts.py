@@ -1,0 +1,75 @@
+"""A report's charts, as SVG."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpueval.plot import drawing
+from gpueval.plot.canvas import require_matplotlib
+from gpueval.plot.words import plain
+from gpueval.report.contents import Contents
+from gpueval.report.findings import Findings
+from gpueval.report.tables import shown_groups
+
+# Text stays text, so that the browser's fonts draw every script. The salt makes a page repeat byte for byte.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "gpueval", "font.size": 10, "axes.titlesize": 11}
+_STYLE |= {"axes.spines.top": False, "axes.spines.right": False}
+
+
+def _with_interval(findings: Findings, key: str) -> tuple[float, ...]:
+    return findings.intervals[key][:3] if key in findings.intervals else (findings.values[key], np.nan, np.nan)
+
+
+def _drawings(contents: Contents) -> Iterator[Callable[[Any], Any]]:
+    models, details = contents.models.items(), contents.first.details
+
+    def curves(detail: str, metric: str = "") -> drawing.Curves:
+        key = contents.aliases.get(f"metric({metric!r})", "")
+        return {name: (one.details[detail], one.values.get(key)) for name, one in models}
+
+    if "curve" in details:
+        yield partial(drawing.roc, named=curves("curve", "roc_auc"))
+        yield partial(drawing.precision_recall, named=curves("curve", "average_precision"))
+    if "calibration" in details:
+        yield partial(drawing.calibration, named={name: one.details["calibration"] for name, one in models})
+    if (groups := shown_groups(contents)) and (keys := groups[0][1].scalars):
+        named = {name: np.array([_with_interval(x.models[name], keys[0]) for _, x in groups]).T for name, _ in models}
+        yield partial(drawing.by_group, named=named, groups=[label for label, _ in groups], metric=keys[0])
+    if "curve" in details:
+        yield partial(drawing.gain, named=curves("curve"))
+        yield partial(drawing.lift, named=curves("curve"))
+        yield partial(drawing.ks, named=curves("curve", "ks"))
+    if "errors" in details:
+        reach = max(one.details["errors"][0.99] for _, one in models)
+        yield partial(drawing.errors, named=curves("error_curve"), reach=reach)
+    for name, one in models:
+        if "class_curves" in details:
+            title = "ROC, one against the rest" + ("" if name is None else f": {plain(name, 20)}")
+            yield partial(
+                drawing.roc, named=dict(zip(contents.classes, one.details["class_curves"], strict=True)), title=title
+            )
+        if "matrix" in details:
+            yield partial(drawing.confusion_matrix, name=name, matrix=one.details["matrix"], classes=contents.classes)
+        if "residuals" in details:
+            yield partial(drawing.residuals, name=name, grid=one.details["residuals"])
+
+
+def charts(contents: Contents) -> list[tuple[str, bytes]]:
+    """Each chart's title and picture. No window opens, and the caller's figures and style are left alone."""
+    require_matplotlib()
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    found = []
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        for draw in _drawings(contents):
+            figure, picture = Figure((4.4, 3.6), layout="constrained"), io.BytesIO()
+            title = draw(figure.subplots()).get_title()
+            figure.savefig(picture, format="svg", metadata={"Date": None})
+            found.append((title, picture.getvalue()))
+    return found

@@ -1,0 +1,125 @@
+"""`confidence_interval` and `compare`."""
+
+from typing import Any
+
+import numpy as np
+
+from gpueval.checks import require_option, warn
+from gpueval.metrics.calling import presented
+from gpueval.metrics.naming import Metric, resolve_all
+from gpueval.stats.inference import Design, infer
+from gpueval.stats.job import Job, locate_all, read
+from gpueval.stats.mcnemar import mcnemar
+from gpueval.stats.results import Comparison, Interval
+
+
+def confidence_interval(
+    metric: str | Metric,
+    y_true: Any,
+    y_pred: Any,
+    *,
+    level: float = 0.95,
+    method: str = "auto",
+    n_resamples: int = 1000,
+    pos_label: Any = None,
+    clusters: Any = None,
+    sample_weight: Any = None,
+    weight_type: str | None = None,
+    random_state: Any = None,
+    progress: bool = False,
+    task: str | None = None,
+    labels: Any = None,
+    from_logits: bool = False,
+    threshold: float = 0.5,
+    groups: Any = None,
+) -> Interval:
+    """A metric, with how far it could move on another sample of the same size.
+
+    Args:
+        metric: A name, `gpueval.metric(...)` or `gpueval.mean_metric(...)`. One with several values gives arrays.
+        y_true: Labels of any kind, or target values.
+        y_pred: Floats are scores or values. Integers and text are labels, unless the metric only ranks.
+        level: The share of such intervals that hold the true value.
+        method: "delong", "bootstrap", or "auto" for DeLong where it applies: a binary AUC or Gini, with no clusters
+            and no sampling weights.
+        n_resamples: The bootstrap's resamples. Those on which the metric is undefined are dropped, with a warning.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        clusters: Each row's user, patient or the like, where rows are not independent. Whole clusters are resampled.
+        sample_weight: Each row's weight, which needs `weight_type`.
+        weight_type: "frequency" if a row stands for that many observations, or "sampling" if it is one that counts
+            for more.
+        random_state: An integer gives the same resamples on every backend, and in every release.
+        progress: Whether the bootstrap shows a progress bar.
+        task: As in `evaluate`. By default the metric and the shapes decide.
+        labels: As in `evaluate`.
+        from_logits: As in `evaluate`.
+        threshold: As in `evaluate`.
+        groups: The groups of "group_auc".
+
+    Examples:
+        >>> found = confidence_interval("roc_auc", [0, 0, 0, 1, 1, 1], [0.1, 0.3, 0.6, 0.4, 0.7, 0.9])
+        >>> round(found.estimate, 3), round(found.low, 3), found.high, found.method
+        (0.889, 0.581, 1.0, 'delong')
+    """
+    require_option("method", method, ("auto", "delong", "bootstrap"))
+    design = Design(level, method, n_resamples, weight_type, random_state, progress)
+    metrics, models = resolve_all([metric]), {None: ("y_pred", y_pred)}
+    inputs = {"labels": labels, "sample_weight": sample_weight, "keys": {"clusters": clusters, "groups": groups}}
+    with locate_all(y_true, models, sample_weight, clusters, groups) as backend:
+        study = read(backend, metrics, y_true, models, task=task, pos_label=pos_label, **inputs)
+        design.require_fit(job := Job(study, metrics, from_logits, threshold))
+        ((key, found),) = infer(job, design).intervals[None].items()
+        if np.all(found.std_error == 0):
+            warn(f"{key} does not vary within these rows, so its interval has no width: it is too narrow.", UserWarning)
+        return Interval._make(presented(backend, tuple(found)))
+
+
+def compare(
+    metric: str | Metric,
+    y_true: Any,
+    y_pred_a: Any,
+    y_pred_b: Any,
+    *,
+    level: float = 0.95,
+    method: str = "auto",
+    n_resamples: int = 1000,
+    pos_label: Any = None,
+    clusters: Any = None,
+    sample_weight: Any = None,
+    weight_type: str | None = None,
+    random_state: Any = None,
+    progress: bool = False,
+    task: str | None = None,
+    labels: Any = None,
+    from_logits: bool = False,
+    threshold: float = 0.5,
+    groups: Any = None,
+) -> Comparison:
+    """Model a's metric minus model b's on the same rows, with an interval and a two-sided paired test.
+
+    The options are those of `confidence_interval`. `method` may also be "mcnemar", the exact test for accuracy.
+    The statistic is the difference over its standard error, which for McNemar is taken under the null hypothesis.
+
+    Examples:
+        >>> found = compare("accuracy", [1] * 8 + [0] * 2, [1] * 8 + [0] * 2, [0] * 7 + [1, 0, 0], method="mcnemar")
+        >>> found.difference, round(found.p_value, 4)
+        (0.7, 0.0156)
+    """
+    require_option("method", method, ("auto", "delong", "bootstrap", "mcnemar"))
+    design = Design(level, method, n_resamples, weight_type, random_state, progress)
+    metrics, models = resolve_all([metric]), {"b": ("y_pred_b", y_pred_b), "a": ("y_pred_a", y_pred_a)}
+    inputs = {"labels": labels, "sample_weight": sample_weight, "keys": {"clusters": clusters, "groups": groups}}
+    with locate_all(y_true, models, sample_weight, clusters, groups) as backend:
+        study = read(backend, metrics, y_true, models, task=task, pos_label=pos_label, **inputs)
+        design.require_fit(job := Job(study, metrics, from_logits, threshold))
+        if method != "mcnemar":
+            (found,) = infer(job, design, intervals=False).comparisons["a"].values()
+            return Comparison._make(presented(backend, tuple(found)))
+        if not design.has_plain_rows(job) or any(
+            x.table_name not in ("accuracy", "zero_one_loss") for x in metrics.values()
+        ):
+            raise ValueError(
+                "method='mcnemar' is for accuracy or zero_one_loss, with no clusters and no sampling weights. "
+                "Use method='bootstrap'."
+            )
+        return mcnemar(job, design.level)

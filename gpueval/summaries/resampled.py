@@ -1,0 +1,186 @@
+"""A plan's summaries under many resamples. The rows are read and sorted once; a resample is a count for each unit.
+
+A unit is a row, or a cluster of rows.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.backends import Array, Backend, Rows
+from gpueval.backends.ordered import Ordered, Table
+from gpueval.summaries.counts import CountRecipe
+from gpueval.summaries.moments import MomentsRecipe
+from gpueval.summaries.plan import Plan, Planned
+from gpueval.summaries.ranking import Ranking, RankingRecipe, joined
+from gpueval.summaries.reading import once
+from gpueval.summaries.source import Batch
+
+_CONSTANT = 1e-12  # a spread this far below its sum of squares is what rounding leaves of a constant
+
+
+def _key_and_label(xp: Any, rows: Rows) -> tuple[Array, Array]:
+    score = xp.comparable(rows.y_pred)
+    return 0.0 - score if xp.isdtype(score.dtype, "real floating") else ~score, xp.astype(rows.y_true, xp.bool)
+
+
+class Sorted(NamedTuple):
+    """Checked rows from the best score: their numbers, whether each is positive, and whether it ends a tie."""
+
+    order: Array
+    positive: Array
+    is_last: Array
+
+
+def sort_rows(backend: Backend, rows: Rows) -> Sorted:
+    xp, (key, label) = backend.xp, backend.map(_key_and_label, Rows(rows.y_true, rows.y_pred))
+    order = backend.argsort(key)
+    key, end = backend.take(key, order), xp.ones(1, dtype=xp.bool, device=backend.device)
+    return Sorted(order, backend.take(label, order), xp.concat([key[1:] != key[:-1], end]))
+
+
+class _Column:
+    """One ranking, as each class's units in order. Runs of steps that hold only a class in `merged` become one."""
+
+    def __init__(self, backend: Backend, rows: Rows, merged: tuple[bool, ...]) -> None:
+        xp, take, (order, positive, is_last) = backend.xp, backend.take, sort_rows(backend, rows)
+        zero, ends = backend.asarray(np.zeros(1, np.int64)), backend.nonzero(is_last)
+        tp = xp.concat([zero, take(backend.cumulative(xp.astype(positive, xp.int64)), ends)])
+        through = {True: tp, False: xp.concat([zero, ends + 1]) - tp}
+        score = backend.ops.wide(backend.widen_half(take(rows.y_pred, take(order, ends))))
+        score, kept = xp.concat([backend.asarray(np.array([np.inf])), score]), None
+        if merged and ends.shape[0] > 1:
+            grows = [through[not label][2:] != through[not label][:-2] for label in merged]
+            kept = backend.nonzero(xp.concat([zero == 0, grows[0] & grows[-1], zero == 0]))
+        self.backend, self.score, self.sides = backend, score if kept is None else take(score, kept), []
+        for label, stops in through.items():
+            members = xp.concat([zero, take(order, backend.nonzero(positive if label else ~positive))])
+            unit, weight = (None if x is None else take(x, members) for x in (rows.group, rows.weight))
+            self.sides.append((unit, weight, stops if kept is None else take(stops, kept)))
+
+    def __call__(self, counts: Array) -> Table:
+        xp, masses = self.backend.xp, []
+        for unit, weight, stops in self.sides:
+            mass = xp.take(counts, unit, axis=1)
+            mass[:, 0] = 0  # the point before the first step
+            running = xp.cumulative_sum(mass if weight is None else mass * weight, axis=1)
+            masses.append(xp.astype(xp.take(running, stops, axis=1), xp.float64, copy=False))
+        return Table(self.backend, self.score, *masses)
+
+
+class _Columns:
+    """The sorts of a ranking, each made when it is first asked for."""
+
+    def __init__(self, ranking: Ranking, unit: Array, merged: tuple[bool, ...]) -> None:
+        self.ranking, self.merged = ranking, merged
+        self.rows = [ranking.rows(j)._replace(group=unit) for j in range(ranking.setup.columns)]
+
+    @once
+    def apart(self) -> list[_Column]:
+        return self.ranking.backend.each(lambda rows: _Column(self.ranking.backend, rows, self.merged), self.rows)
+
+    @once
+    def pooled(self) -> _Column:
+        return _Column(self.ranking.backend, joined(self.ranking.backend, self.rows), self.merged)
+
+
+class _ResampledRanking(Ranking):
+    def __init__(self, sorts: _Columns, counts: Array) -> None:
+        super().__init__(sorts.ranking.backend, sorts.ranking.rows, sorts.ranking.setup, sorts.ranking.classes)
+        self.sorts, self.counts = sorts, counts
+
+    @once
+    def only(self) -> Ordered:
+        return self.columns[0]
+
+    @once
+    def columns(self) -> list[Ordered]:
+        return [column(self.counts) for column in self.sorts.apart]
+
+    @once
+    def pooled(self) -> Ordered:
+        return self.sorts.pooled(self.counts)
+
+
+def _counted(backend: Backend, recipe: CountRecipe, rows: Rows) -> Callable[[Array], np.ndarray]:
+    xp, size = backend.xp, math.prod(recipe.shape)
+    values = [xp.reshape(x, (x.shape[0], -1)) for x in backend.map(recipe.per_row, rows)]
+
+    def table(counts: Array) -> np.ndarray:
+        n, total = counts.shape[0], np.zeros(counts.shape[0] * size)
+        first = backend.asarray(np.arange(n)[:, None, None] * size)
+        for cell, weight in zip(values[::2], values[1::2], strict=True):
+            key, mass = xp.reshape(first + cell, (-1,)), xp.reshape(counts[:, :, None] * weight, (-1,))
+            total += backend.to_host(backend.bincount(key, total.size, mass))
+        return total.reshape(n, size).T.reshape(*recipe.shape, n)
+
+    return table
+
+
+def _totalled(backend: Backend, recipe: MomentsRecipe, rows: Rows) -> Callable[[Array], np.ndarray]:
+    xp = backend.xp
+    weight, *terms = (xp.reshape(x, (x.shape[0], -1)) for x in backend.map(recipe.per_row, rows))
+    summed, pivots = [weight, xp.ones_like(weight)], []
+    for kind, term in zip(recipe.kinds, terms, strict=True):
+        if kind == "spread":
+            pivots.append(xp.sum(term * weight, axis=0) / xp.sum(weight, axis=0))
+            summed += [(term - pivots[-1]) * weight, (term - pivots[-1]) ** 2 * weight]
+        elif kind == "sum":
+            summed.append(term * weight)
+    design, width = xp.concat([part.T for part in summed]), weight.shape[1]
+    maxima = [term for kind, term in zip(recipe.kinds, terms, strict=True) if kind == "max"]
+
+    def table(counts: Array) -> np.ndarray:
+        n = counts.shape[0]
+        mass, drawn, *rest = backend.to_host(design @ counts.T).reshape(-1, width, n)
+        slots, sums, pivot, greatest = [mass, drawn], iter(rest), iter(pivots), iter(maxima)
+        for kind in recipe.kinds:
+            if kind == "sum":
+                slots.append(next(sums))
+            elif kind == "max":
+                present = xp.where(counts[:, :, None] > 0, next(greatest), -xp.inf)
+                slots.append(backend.to_host(xp.max(present, axis=1)).T)
+            else:
+                mean, squares = next(sums) / mass, next(sums)
+                spread = squares - mean**2 * mass
+                slots += [
+                    backend.to_host(next(pivot))[:, None] + 0 * mean,
+                    mean,
+                    spread * (spread > _CONSTANT * squares),
+                ]
+        return np.stack(slots).reshape(-1, *recipe.columns, n)
+
+    return table
+
+
+class Resampled:
+    """`unit` gives each row's cluster, or is None. `merged` names the classes whose runs no formula looks into."""
+
+    def __init__(self, plan: Plan, backend: Backend, rows: Rows, unit: Array, merged: tuple[bool, ...] = ()) -> None:
+        self.plan, self.backend, self.unit, self.tables, self.sorts = plan, backend, unit, {}, {}
+        for key, recipe in plan.recipes.items():
+            if isinstance(recipe, RankingRecipe):
+                ranking = Batch(backend, rows, plan.setup, plan.classes).ranking(key)
+                units = backend.ranges([0], [rows.shape[0]]) if unit is None else unit
+                self.sorts[key] = _Columns(ranking, units, merged)
+            elif isinstance(recipe, MomentsRecipe):
+                self.tables[key] = _totalled(backend, recipe, rows)
+            else:
+                self.tables[key] = _counted(backend, recipe, rows)
+
+    def __call__(self, counts: Array) -> Planned:
+        """The summaries for int64 `counts`, which has an axis of resamples and then one of units."""
+        of_rows = self.of_rows(counts) if self.tables else None
+        return Planned(
+            self.plan,
+            lambda key: self.tables[key](of_rows),
+            lambda key: _ResampledRanking(self.sorts[key], counts),
+            whole=False,
+        )
+
+    def of_rows(self, counts: Array) -> Array:
+        """How often each row is drawn, as float64."""
+        xp = self.backend.xp
+        return xp.astype(counts if self.unit is None else xp.take(counts, self.unit, axis=1), xp.float64)
