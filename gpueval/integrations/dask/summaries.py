@@ -1,0 +1,83 @@
+"""One model's summaries, from passes over the partitions."""
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpueval.backends.ordered import Ordered
+from gpueval.integrations.dask.partitions import Partitions
+from gpueval.integrations.dask.parts import Parts
+from gpueval.integrations.dask.ranking import Ranged, RangedGroups, RangedRanking
+from gpueval.integrations.dask.shuffle import Sizes, shuffled
+from gpueval.integrations.dask.summarising import RunName, Summariser
+from gpueval.integrations.dask.survey import KEYS, Survey
+from gpueval.summaries.counts import CountRecipe
+from gpueval.summaries.moments import Moment, Term
+from gpueval.summaries.plan import Plan, Planned
+from gpueval.summaries.ranking import RankingRecipe
+from gpueval.summaries.source import Summaries
+
+
+class OnePass:
+    """Everything in a plan. Tables and histograms are merged in a tree; exact rankings wait in sorted runs."""
+
+    def __init__(self, partitions: Partitions, survey: Survey, argument: str, plan: Plan, bins: int | None) -> None:
+        self.plan, self.rows, self.whole = plan, survey.rows, "sample_weight" not in survey.values
+        self.keys = {name: survey.values[name] for name in KEYS if name in survey.values}
+        ranked = {key: one for key, one in plan.recipes.items() if isinstance(one, RankingRecipe) and bins is None}
+        tables = copy.copy(plan)
+        tables.recipes = {key: recipe for key, recipe in plan.recipes.items() if key not in ranked}
+        summariser = Summariser(argument, tables, self.keys, bins, tuple(ranked.values()))
+        names = [None, *summariser.run_names()]
+        parts = partitions.map("summarise", summariser)
+        states, runs = parts.picked("summary", [names] * len(parts.keys)), list[Parts]()
+        if ranked:
+            parts = states.persist()
+            states, *runs = (parts.only(parts.keys[place :: len(names)]) for place in range(len(names)))
+        self.runs = dict(zip(summariser.run_names(), runs, strict=True))
+        self.exact = bool(ranked)
+        self.accumulation = summariser.accumulated([states.reduced("merge-summaries", summariser.merged)])
+
+    def summaries(self, key: str | None = None) -> Planned:
+        """Of all rows, or of each group of `key`."""
+        n_groups, plan = None if key is None else len(self.keys[key]), self.plan
+        merged = self.accumulation.summaries(None if n_groups is None else np.arange(n_groups))
+        if not self.exact:
+            return merged
+
+        def ranked(source: str) -> RangedRanking:
+            return RangedRanking(partial(self._ordered, source), key, plan.setup, plan.classes, n_groups)
+
+        return Planned(plan, merged.table, ranked, whole=self.whole)
+
+    def _ordered(self, source: str, columns: Sequence[int], key: str | None) -> Ordered:
+        ranges = self._ranges([RunName(source, key, j) for j in columns], wide=key is not None or not self.whole)
+        return Ranged(ranges, self.whole) if key is None else RangedGroups(ranges, len(self.keys[key]))
+
+    def _ranges(self, names: list[RunName], wide: bool) -> Parts:
+        # A lone column is shuffled once, so its runs can go as they are cut. One of several may yet be pooled.
+        runs = Parts.joined(
+            [self.runs.pop(name) if self.plan.setup.columns == 1 else self.runs[name] for name in names]
+        )
+        return shuffled(runs, Sizes.of(self.rows * len(names), wide), self.whole)
+
+
+class PassPerRequest(Summaries):
+    """Counts and moments whose recipes depend on earlier answers."""
+
+    def __init__(self, partitions: Partitions, survey: Survey, argument: str, like: Plan) -> None:
+        self.setup, self.classes = like.setup, like.classes
+        ungrouped = survey._replace(values={name: x for name, x in survey.values.items() if name not in KEYS})
+        self.one_pass = partial(OnePass, partitions, ungrouped, argument, bins=None)
+
+    def _answer(self, request: Callable[[Summaries], Any]) -> Any:
+        return request(self.one_pass(Plan(self.setup, self.classes, [request])).summaries())
+
+    def counts(self, recipe: CountRecipe) -> np.ndarray:
+        return self._answer(lambda summaries: summaries.counts(recipe))
+
+    def moments(self, *terms: Term) -> list[Moment]:
+        return self._answer(lambda summaries: summaries.moments(*terms))

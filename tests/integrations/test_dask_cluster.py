@@ -1,0 +1,130 @@
+"""One `LocalCluster` of two worker processes, on loopback."""
+
+import os
+import pickle
+import signal
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpueval
+
+pytest.importorskip("distributed")
+
+import cloudpickle
+import dask
+import dask.dataframe as dd
+from dask.sizeof import sizeof
+from distributed import Client, LocalCluster
+
+from gpueval.integrations.dask import evaluate, ranking, shuffle
+from gpueval.integrations.dask.parts import Parts
+from tests.integrations.dask_cases import CASES, assert_same_report, chunked, in_small_ranges
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def small(monkeypatch, client):
+    in_small_ranges(monkeypatch)
+    monkeypatch.setattr(shuffle, "FAN_OUT", 4)
+
+
+def large():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 400_000)
+    return {"y_true": y, "y_pred": rng.random(len(y), np.float32) ** (2 - y).astype(np.float32), "task": "binary"}
+
+
+@pytest.mark.filterwarnings("ignore::gpueval.UndefinedMetricWarning")
+@pytest.mark.parametrize("name", ["text", "by text, weighted", "options", "multiclass labels", "regression"])
+def test_the_report_is_the_single_machines(name):
+    report = evaluate(**chunked(CASES[name]))
+    assert_same_report(pickle.loads(pickle.dumps(report)), gpueval.evaluate(**CASES[name]))
+
+
+def test_persisted_arrays_and_frames():
+    options = CASES["by integers"]
+    (held,) = dask.persist(chunked(options))
+    assert_same_report(evaluate(**held), gpueval.evaluate(**options))
+    table = dd.from_pandas(pd.DataFrame({name: options[name] for name in ("y_true", "y_pred", "by")}), 3).persist()
+    assert_same_report(evaluate(table.y_true, table.y_pred, by=table.by, task="binary"), gpueval.evaluate(**options))
+
+
+def test_columns_stay_together_through_a_join(tmp_path):
+    options = CASES["binary"]
+    for name in ("y_true", "y_pred"):
+        table = pd.DataFrame({"id": range(600), name: options[name], "unused": 0.0}).sample(
+            frac=1, random_state=ord(name[-1])
+        )
+        dd.from_pandas(table.reset_index(drop=True), 4).to_parquet(tmp_path / name)
+    table = dd.read_parquet(tmp_path / "y_true").merge(dd.read_parquet(tmp_path / "y_pred"), on="id", broadcast=False)
+    assert_same_report(evaluate(table.y_true, table.y_pred, task="binary"), gpueval.evaluate(**options))
+
+
+def test_a_bad_value_is_raised_on_the_client():
+    with pytest.raises(ValueError, match="y_pred contains NaN"):
+        evaluate(**chunked(CASES["binary"] | {"y_pred": np.append(np.zeros(599), np.nan)}))
+
+
+def test_the_client_gets_little_and_the_cluster_keeps_nothing(client, monkeypatch):
+    monkeypatch.setattr(shuffle, "MOST_BLOCK", 1 << 20)
+    compute, received, sent = Parts.compute, [], []
+
+    def measured(parts):
+        sent.extend(len(cloudpickle.dumps(parts.graph[key])) for key in parts.keys if "steps" in key[0])
+        received.append(len(cloudpickle.dumps(result := compute(parts))))
+        return result
+
+    monkeypatch.setattr(Parts, "compute", measured)
+    options = large()
+    report = evaluate(**chunked(options, 100_000))
+    assert_same_report(report, gpueval.evaluate(**options))
+    assert sum(received) < options["y_pred"].nbytes / 8
+    assert 0 < max(sent) < 50_000
+    deadline = time.monotonic() + 10
+    while any(client.has_what().values()):
+        assert time.monotonic() < deadline, client.has_what()
+        time.sleep(0.02)
+
+
+def test_ranges_tell_dask_their_size(monkeypatch):
+    monkeypatch.setattr(shuffle, "MOST_BLOCK", 1 << 20)
+    start, sizes = ranking.Ranged.__init__, []
+
+    def measuring(ordered, ranges, whole):
+        sizes.append(sum(ranges.map("size", sizeof).compute()))
+        start(ordered, ranges, whole)
+
+    monkeypatch.setattr(ranking.Ranged, "__init__", measuring)
+    evaluate(**chunked(large(), 100_000), metrics=["roc_auc"])
+    assert sizes == [pytest.approx(4 * 400_000, rel=0.01)]
+
+
+@pytest.mark.parametrize("moment", ["piece", "steps"])
+def test_a_killed_worker_changes_nothing(client, monkeypatch, moment):
+    """It dies while it holds sorted runs, or ranked ranges."""
+    monkeypatch.setattr(shuffle, "MOST_BLOCK", 1 << 20)
+    client.wait_for_workers(2)
+    derived, killed = Parts.derived, []
+
+    def killing(parts, name, calls):
+        if name == moment and not killed:
+            held = client.has_what()
+            victim = max(held, key=lambda worker: sum("gpueval" in str(key) for key in held[worker]))
+            killed.append([key for key in held[victim] if "gpueval" in str(key)])
+            os.kill(client.run(os.getpid, workers=[victim])[victim], signal.SIGKILL)
+        return derived(parts, name, calls)
+
+    monkeypatch.setattr(Parts, "derived", killing)
+    options = large()
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "100MB"}):
+        assert_same_report(evaluate(**chunked(options, 50_000)), gpueval.evaluate(**options))
+    assert killed[0]
