@@ -108,7 +108,8 @@ class Jax(Placement):
     def convert(self, values):
         import jax
 
-        array = jax.device_put(values, jax.devices(self.platform)[0])
+        with np.errstate(over="ignore"):
+            array = jax.device_put(values, jax.devices(self.platform)[0])
         return array if np.array_equal(np.asarray(array), values, equal_nan=values.dtype.kind == "f") else values
 
 

@@ -58,7 +58,7 @@ def test_capacity(on):
     evaluator.update(on([0, 1, 1, 0, 1]), on([0.1, 0.9, 0.2, 0.3, 0.5]), mask=on([True, True, True, False, False]))
     assert evaluator.compute() == {"roc_auc": 1, "accuracy": 2 / 3}
     with pytest.raises(ValueError, match="capacity=3"):
-        evaluator.update(on([0]), on([0.5]))
+        evaluator.update(on([0]), on([0.6]))
         evaluator.compute()
 
 
