@@ -9,10 +9,10 @@ import numpy as np
 
 def to_numpy(x: Any) -> np.ndarray:
     """Any library's array on the host: a view if it is there already."""
+    if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor):
+        return _torch_to_numpy(torch, x)
     if isinstance(x, (np.ndarray, np.generic, int, float)):
         return np.asarray(x)
-    if array_api_compat.is_torch_array(x):
-        return torch_to_numpy(x)
     if array_api_compat.is_cupy_array(x):
         return x.get()
     if array_api_compat.is_jax_array(x):
@@ -21,12 +21,14 @@ def to_numpy(x: Any) -> np.ndarray:
     return np.from_dlpack(x.to_device(default_device), device="cpu")
 
 
-def torch_to_numpy(tensor: Any) -> np.ndarray:
-    torch = sys.modules["torch"]
-    if tensor.dtype is torch.bfloat16:
+def _torch_to_numpy(torch: Any, tensor: Any) -> np.ndarray:
+    dtype = tensor.dtype
+    if dtype is torch.bfloat16:
         import ml_dtypes
 
         return tensor.view(torch.int16).numpy(force=True).view(ml_dtypes.bfloat16)
+    if dtype.is_floating_point and dtype.itemsize == 1:
+        tensor = tensor.float()
     return tensor.numpy(force=True) if tensor.requires_grad or not tensor.is_cpu else tensor.numpy()
 
 

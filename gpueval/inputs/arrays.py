@@ -54,7 +54,10 @@ def objects_to_numbers(name: str, x: np.ndarray) -> np.ndarray:
     if any(issubclass(kind, (str, bytes)) for kind in kinds):
         raise ValueError(f"{name} must hold numbers, but it holds text.")
     try:
-        if all(issubclass(kind, (int, np.integer, np.bool_)) for kind in kinds):
+        if (
+            all(issubclass(kind, (int, np.integer, np.bool_)) for kind in kinds)
+            and max(map(abs, values), default=0) < 2**63
+        ):
             return x.astype(bool if kinds <= {bool, np.bool_} else np.int64)
         return np.array([np.nan if is_missing(value) else value for value in values], np.float64).reshape(x.shape)
     except (ValueError, TypeError, OverflowError) as error:

@@ -77,6 +77,29 @@ def test_bytes_per_row(function, most):
     assert (peak_bytes(function, 4_000_000) - peak_bytes(function, 1_000_000)) / 3_000_000 < most
 
 
+@pytest.mark.parametrize("dtype", ["U", "S", "int64", "float32"])
+@pytest.mark.parametrize("distinct", [3, 3000])
+@pytest.mark.parametrize("rare", [False, True])
+def test_factorize(dtype, distinct, rare):
+    values = RANDOM.integers(0, distinct, 40_000) * 99_991
+    values[1] -= rare
+    values = values.astype(dtype)[::-1]
+    expected, expected_codes = np.unique(values, return_inverse=True)
+    codes, found = HOST.factorize(values)
+    assert (found.tolist(), codes.tolist()) == (expected.tolist(), expected_codes.tolist())
+
+
+def test_texts_with_one_hash_stay_apart():
+    by_hash = {}
+    for text in RANDOM.integers(10**9, 10**10, 600_000).astype("U10").tolist():
+        key = sum(ord(letter) * pow(0x9E3779B1, place + 1, 2**32) for place, letter in enumerate(text)) % 2**32
+        if by_hash.setdefault(key, text) != text:
+            break
+    pair = sorted([by_hash[key], text])
+    assert pair[0] != pair[1]
+    assert HOST.factorize(np.array(pair * 1000))[1].tolist() == pair
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.int64, np.uint64])
 def test_argsort_is_stable_over_the_whole_range(dtype):
     bits = RANDOM.integers(0, 256, 5000 * 8, np.uint8).view(dtype)[:5000]

@@ -49,6 +49,7 @@ NUMBERS = {
     "decimals": lambda x: [decimal.Decimal(value) for value in x],
     "tensor with grad": lambda x: torch.tensor(x, dtype=torch.float32, requires_grad=True) * 1,
     "bfloat16 with grad": lambda x: torch.tensor(x, dtype=torch.bfloat16, requires_grad=True),
+    "float8": lambda x: torch.tensor(x).to(torch.float8_e4m3fn),
     "list of tensors": lambda x: list(torch.tensor(x)),
 }
 TEXT = {
@@ -128,6 +129,14 @@ def test_arrays_come_back_in_the_callers_library(place, monkeypatch):
     assert [type(result) for result in results] == [expected] * 4
     assert expected is np.ndarray or all(result.device == scores.device for result in results)
     assert on.host(results[-1]).tolist() == MATRIX
+
+
+@pytest.mark.parametrize(("last", "expected"), [(0.5, 0.5), (2**64, 2.0**64), (True, 1)])
+def test_a_long_list_of_mixed_kinds(last, expected):
+    for first in (0, 0.0):
+        assert m.max_error([0] * 201, [first] * 200 + [last]) == expected
+        with pytest.raises(ValueError, match="holds text"):
+            m.max_error([0] * 201, [first] * 200 + ["1"])
 
 
 def test_jax_with_64_bits_gets_jax_back():

@@ -8,6 +8,7 @@ import numpy as np
 from gpueval.backends.interop import to_numpy
 from gpueval.backends.numpy import indexing, sorting, threads
 from gpueval.backends.numpy.accumulators import NumpyCounter, NumpyLog
+from gpueval.backends.numpy.factorize import factorize
 from gpueval.backends.numpy.ops import NumpyOps, greatest, least
 from gpueval.backends.numpy.packed import rank_packed
 from gpueval.backends.ordered import Ordered
@@ -16,7 +17,6 @@ from gpueval.backends.rows import Array, Program, Rows
 
 _KINDS = {"b": "b", "i": "i", "u": "i", "f": "f"}
 _PARTS_PER_WAVE = 16
-_FEW_DISTINCT = 64
 
 
 class NumpyBackend(Backend):
@@ -89,14 +89,12 @@ class NumpyBackend(Backend):
     def extent(self, x: np.ndarray) -> tuple[Any, Any]:
         def of_span(span: slice) -> tuple[Any, Any]:
             block = self.widen_half(x[span])
-            return least(block, None), greatest(block, None)
+            return least(block) + 0, greatest(block) + 0  # adding zero turns a bool into an int
 
         if len(x) <= self.block_rows:
-            low, high = of_span(slice(None))
-        else:
-            lows, highs = zip(*self.each(of_span, self.spans(len(x))), strict=True)
-            low, high = np.min(lows), np.max(highs)
-        return low.item() + 0, high.item() + 0  # adding zero turns a bool into an int
+            return of_span(slice(None))
+        lows, highs = zip(*self.each(of_span, self.spans(len(x))), strict=True)
+        return (min(lows), max(highs)) if all(low == low for low in lows) else (np.nan, np.nan)
 
     def argsort(self, keys: np.ndarray) -> np.ndarray:
         if sorting.worth_packing(keys):
@@ -133,30 +131,7 @@ class NumpyBackend(Backend):
         return super().ranges(starts, counts)
 
     def factorize(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        x, n = self.widen_half(x), len(x)
-        if n and x.dtype.kind in "biu":
-            low, high = self.extent(x)
-            if high - low <= 4 * n and high < 2**63:
-                shifted = x.astype(np.int64, copy=False) - low if low else x.astype(np.int64, copy=False)
-                seen = np.zeros(high - low + 1, bool)
-                self.each(lambda span: seen.__setitem__(shifted[span], True), self.spans(n))
-                values = (seen.nonzero()[0] + low).astype(x.dtype)
-                return shifted if len(values) == len(seen) else self.take(seen.cumsum() - 1, shifted), values
-        if n > self.block_rows and len(values := np.unique(x[:: n // 4096 + 1])) <= _FEW_DISTINCT:
-
-            def search(span: slice) -> tuple[np.ndarray, ...]:
-                codes = values.searchsorted(x[span])
-                return (codes,) if (values.take(codes, mode="clip") == x[span]).all() else ()
-
-            found = self.collect(search, self.spans(n), n)
-            if found and len(found[0]) == n:  # otherwise the sample missed a rare value
-                return found[0], values
-        order = self.argsort(x) if x.dtype.kind in "biuf" else x.argsort()
-        ordered, starts = self.take(x, order), np.ones(n, bool)
-        starts[1:] = ordered[1:] != ordered[:-1]
-        codes, ranks = np.empty(n, np.int64), starts.cumsum() - 1
-        self.each(lambda span: codes.__setitem__(order[span], ranks[span]), self.spans(n))
-        return codes, ordered.compress(starts)
+        return factorize(self, self.widen_half(x))
 
     def cumulative(self, x: np.ndarray) -> np.ndarray:
         if x.dtype.kind != "f" or len(x) <= self.block_rows:

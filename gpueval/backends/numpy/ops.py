@@ -1,6 +1,7 @@
 """Row-program operations, by NumPy's quickest route."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +11,21 @@ from gpueval.checks import FINITE, NOT_NAN, BadValue, Check
 _UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 _FEW_COLUMNS = 32  # NumPy pays per row along a short last axis, so such blocks are stored column by column
 _MANY_ROWS = 1024
+_SMALL = 1 << 13  # values, below which `argmin` is quicker than `min`, for having less to set up
 
-least = np.minimum.reduce
-greatest = np.maximum.reduce
+
+def least(x: np.ndarray) -> Any:
+    """The least value as a Python number, or NaN if there is one."""
+    return x.item(x.argmin()) if x.size <= _SMALL else np.minimum.reduce(x, None).item()
+
+
+def greatest(x: np.ndarray) -> Any:
+    return x.item(x.argmax()) if x.size <= _SMALL else np.maximum.reduce(x, None).item()
 
 
 class NumpyOps(Ops):
     sum = staticmethod(lambda x, axis=None, **options: np.add.reduce(x, axis, **options))
-    max = staticmethod(lambda x, axis=None, **options: greatest(x, axis, **options))
+    max = staticmethod(lambda x, axis=None, **options: np.maximum.reduce(x, axis, **options))
     all = staticmethod(lambda x, axis=None, **options: np.logical_and.reduce(x, axis, **options))
     astype = staticmethod(lambda x, dtype, copy=True: x.astype(dtype, copy=copy))
 
@@ -26,21 +34,23 @@ class NumpyOps(Ops):
 
     def require(self, argument: str, check: Check, x: np.ndarray) -> None:
         kind, (_, low, high, whole) = x.dtype.kind, check
+        if not x.size:
+            return
         if kind == "f":
             if check is FINITE:
                 passed = self.all(np.isfinite(x))
             else:
-                passed = float(least(x, None)) >= low and (high == math.inf or float(greatest(x, None)) <= high)
+                passed = least(x) >= low and (high == math.inf or greatest(x) <= high)
                 passed = passed and not (whole and (np.floor(x) != x).any())
         elif (low < -(2**63) and high > 2**64) or (kind == "b" and low <= 0 and high >= 1):
             passed = True
         elif low == 0 and high < 1 << (8 * x.itemsize - 1):  # a negative integer reads as a huge unsigned one
-            passed = int(greatest(x.view(_UNSIGNED[x.itemsize]), None)) <= high
+            passed = greatest(x.view(_UNSIGNED[x.itemsize])) <= high
         else:
-            passed = int(least(x, None)) >= low and int(greatest(x, None)) <= high
+            passed = least(x) >= low and greatest(x) <= high
         if not passed:
             if kind != "f":
-                raise BadValue(argument, check, x.min() if int(x.min()) < low else x.max())
+                raise BadValue(argument, check, least(x) if least(x) < low else greatest(x))
             super().require(argument, check, x)
 
     def codes(self, argument: str, check: Check, x: np.ndarray) -> np.ndarray:
@@ -58,10 +68,10 @@ class NumpyOps(Ops):
         n, k = scores.shape
         if n >= _MANY_ROWS and k < 256 and (k <= _FEW_COLUMNS or scores.strides[0] < scores.strides[1]):
             by_class = scores.T if scores.strides[0] == scores.itemsize else np.ascontiguousarray(scores.T)
-            top = greatest(by_class, 0)
+            top = by_class.max(axis=0)
             self.require(argument, NOT_NAN, top)
             countdown = (by_class == top).view(np.uint8) * np.arange(k, 0, -1, dtype=np.uint8)[:, None]
-            return (k - greatest(countdown, 0)).astype(np.int64)
+            return (k - countdown.max(axis=0)).astype(np.int64)
         column = scores.argmax(1)
         self.require(argument, NOT_NAN, scores if k <= _FEW_COLUMNS else self.pick(scores, column))  # argmax finds NaN
         return column

@@ -50,8 +50,11 @@ class Backend:
             if host.dtype.kind in "fV" and host.itemsize < 4:
                 host = host.astype(np.float32)
             x = self.xp.asarray(np.array(host, order="C"), device=self.device)
-        # torch has almost no operators on the wide unsigned types
-        return self.xp.astype(x, self.xp.int64) if str(x.dtype).endswith(("uint16", "uint32", "uint64")) else x
+        if str(x.dtype).endswith(("uint16", "uint32", "uint64")):  # torch has almost no operators on these
+            x = self.xp.astype(x, self.xp.int64)
+            if self.xp.any(x < 0):
+                raise ValueError("Unsigned values of 2**63 and above are supported only in host memory.")
+        return x
 
     def hand_back(self, x: Array) -> Array:
         """A result, held on the host or on this backend, in the caller's library and on the caller's device."""
