@@ -1,7 +1,7 @@
 """The layout and the merge of float64 totals, shared by every backend.
 
 A table of totals has one row per slot. Slot 0 is the weight and slot 1 the number of rows; each term follows.
-A "sum" or a "max" takes one slot. A "spread" takes three: a pivot (any one of its values), the mean's distance from
+A "sum" or a "max" takes one slot. A "spread" takes three: a pivot (a value near its own), the mean's distance from
 the pivot, and the sum of squared distances from the mean. So a constant has exactly no spread, wherever it lies.
 """
 

@@ -19,6 +19,7 @@ from gpueval.summaries.source import Batch, Summaries
 
 _SMALL = 1 << 16  # rows for which a wrong guess at the labels' range costs less than a look at a sample
 _SAMPLE = 2048
+_FEW = 16
 _CELLS_IN_CACHE = 1 << 14  # a larger matrix is slower to count than tallies are
 _SINGLE_LABEL = Setup("multiclass", hard=True)  # its width is not known until the labels are counted
 _WIDEST_MATRIX, _WIDEST_TALLIES = 2048, 1 << 20  # ranges of labels that are counted without being renumbered
@@ -144,27 +145,30 @@ class LabelPair(Summaries):
             raise no_rows()
         return self.backend.to_host(self.rows.weight).astype(np.float64)
 
+    def _range(self, guess: bool) -> tuple[int, int] | None:
+        """The least and the greatest label, or a cheap guess at them; None if they are not small whole numbers."""
+        backend, (y_true, y_pred), n = self.backend, self.rows[:2], self.rows.y_true.shape[0]
+        if guess and n <= _SMALL:
+            return 0, _FEW - 1
+        extremes = backend.extent(y_true[:: n // _SAMPLE]) if guess else backend.extent(y_true) + backend.extent(y_pred)
+        if not all(abs(x) < 2**53 and x == int(x) for x in extremes):
+            return None
+        low, high = int(min(extremes)), int(max(extremes))
+        low = 0 if 0 < low <= max(high // 2, _FEW) else low
+        return low, max(high + (high - low) // 32, low + _FEW - 1) if guess else high  # room for rare classes
+
     def _of_a_range(self, matrix: bool) -> Confusion | None:
         """Count over a guess at the labels' range, then over the true range. None if that is too wide."""
-        backend, (y_true, y_pred) = self.backend, self.rows[:2]
-        n = y_true.shape[0]
+        n = self.rows.y_true.shape[0]
         for guess in (True, False):
-            if guess and n <= _SMALL:
-                low, high = 0, 15
-            else:
-                step = n // _SAMPLE if guess else 1
-                extremes = [*backend.extent(y_true[::step]), *backend.extent(y_pred[::step])]
-                if not all(abs(x) < 2**53 and x == int(x) for x in extremes):
-                    return None
-                low, high = int(min(extremes)), int(max(extremes))
-                low = 0 if 0 < low <= high // 2 else low
-                high += (high - low) // 32 + 1 if guess else 0  # room for rare classes that the sample missed
-            width = high - low + 1
+            if not (found := self._range(guess)):
+                return None
+            width = found[1] - found[0] + 1
             if width > (_WIDEST_MATRIX if matrix else _WIDEST_TALLIES) or width ** (1 + matrix) > 16 * n + 4096:
                 return None
-            recipe = _recipe(width, low, matrix or width * width <= min(max(n // 8, 256), _CELLS_IN_CACHE))
+            recipe = _recipe(width, found[0], matrix or width * width <= min(max(n // 8, _FEW**2), _CELLS_IN_CACHE))
             try:
-                return self._occurring(recipe, recipe.count(backend, self.rows))
+                return self._occurring(recipe, recipe.count(self.backend, self.rows))
             except BadValue as error:
                 if not (guess and error.check.whole):
                     raise

@@ -1,6 +1,6 @@
 """Unweighted ranking: one sort of keys that hold the score and the label, then the passes of kernels/ranking.cu.
 
-The label's bit is found as in `numpy.packed`. Signed scores give up the top bit of the exponent, if no magnitude is
+The label's bit is found as in `numpy.keys`. Signed scores give up the top bit of the exponent, if no magnitude is
 extreme; scores that are never negative can give up their sign instead; float32 scores that fit neither move to float64.
 """
 
