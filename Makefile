@@ -12,7 +12,7 @@ CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\(1[23]\).*/
 define environment
 	$(PYTHON) -m venv $(1)
 	$(1)/bin/python -m pip install --quiet "pip>=25.1"
-	$(1)/bin/python -m pip install --quiet --no-compile $(2)
+	$(1)/bin/python -m pip install --quiet $(2)
 	touch $@
 endef
 
