@@ -156,6 +156,8 @@ def encode_groups(backend: Backend, name: str, x: Any, *, allow_missing: bool = 
             raise BadValue(name, WHOLE, np.nan)
         usable = ~missing
     codes, groups = _factorize(backend, Labels(values, labels.names), usable)
+    if groups.dtype.str.endswith("[ns]") and not (groups.view(np.int64) % 1000).any():
+        groups = groups.astype(f"{groups.dtype.kind}8[us]")  # as Python objects, nanosecond times would be integers
     return Encoded(codes, groups if usable is None else np.append(groups.astype(object), _MISSING))
 
 

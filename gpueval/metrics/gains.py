@@ -23,6 +23,12 @@ def _cut(ordered: Ordered, edges: np.ndarray, from_logits: bool) -> np.ndarray:
         score = sigmoid(xp, steps.score) if from_logits else steps.score
         finite = score if xp.isfinite(score[0]) and xp.isfinite(score[-1]) else xp.where(xp.isinf(score), 0.0, score)
         low, high = float(before[0]), float(through[-1])
+        place = min(int(edges.searchsorted(low, "right")), len(edges) - 1) - 1
+        if edges[place] + nudge < low and high < edges[place + 1] - nudge:  # most runs lie within one bin
+            part = np.repeat([[0.0], [0.0], [-np.inf], [-np.inf]], len(edges) - 1, axis=1)
+            totals = [steps.tp[-1] - steps.tp_before[0], xp.sum(finite * (through - before)), score[0], -score[-1]]
+            part[:, place] = backend.to_host(xp.stack(totals))
+            return part
 
         def step_at(mass: np.ndarray) -> Any:
             return xp.clip(xp.searchsorted(through, backend.asarray(np.clip(mass, low, high))), 0, score.shape[0] - 1)
