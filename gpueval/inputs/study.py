@@ -3,8 +3,6 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gpueval.backends import Array, Backend, Rows
 from gpueval.checks import WEIGHT, BadValue, listed
 from gpueval.inputs.arrays import mismatch, no_rows, numbers, per_row, squeezed
@@ -253,8 +251,3 @@ def _multiclass(
             hint = "" if labels else " Pass labels to name each column."
             raise ValueError(f"{name} has {columns} columns, but there are {len(classes)} classes.{hint}")
     return _coded(backend, found, classes), classes
-
-
-def group_names(keys: np.ndarray) -> np.ndarray:
-    """Keys whose `tolist()` gives what users would write: nanosecond times would give integers."""
-    return keys.astype(f"{keys.dtype.kind}8[us]") if keys.dtype.str.endswith("[ns]") else keys

@@ -47,7 +47,9 @@ def precision_recall(ax: Any, named: Curves, title: str = "Precision and recall"
         ax.plot(*points, drawstyle="steps-pre", label=entry(name, _stated("AP", area)))
     if (rate := _base_rate(named)) is not None:
         guide(ax, [0, 1], [rate, rate], f"chance ({rate:.3g})")
-    ax.set(xlim=_UNIT, ylim=_UNIT)
+    # With a rare event, a scale that reaches 1 would flatten all but the first few rows.
+    top = max(np.max(line.get_ydata(), where=np.greater(line.get_xdata(), 0.01), initial=0) for line in ax.lines)
+    ax.set(xlim=_UNIT, ylim=np.multiply(_UNIT, 2 * top if 0 < top < 0.25 else 1))
     return finish(ax, title, "Recall", "Precision", "best")
 
 
@@ -68,7 +70,8 @@ def gain(ax: Any, named: Curves) -> Any:
 def lift(ax: Any, named: Curves) -> Any:
     for name, (curve, _) in named.items():
         selected, found = _gained(curve)
-        share = np.union1d(selected[1:], np.linspace(0, 1, 401)[1:])  # across a tie the gain is straight, the lift not
+        # Across a tie the gain is straight, but the lift is not. The lift of the first few rows is only noise.
+        share = np.union1d(selected[selected > 0.001], np.linspace(0.001, 1, 400))
         ax.plot(share, np.interp(share, selected, found) / share, label=entry(name))
     guide(ax, [0, 1], [1, 1], "chance")
     ax.autoscale(axis="y")
@@ -105,7 +108,7 @@ def calibration(ax: Any, named: Mapping[Any, np.ndarray]) -> Any:
         x, y = (total[weight > 0] / weight[weight > 0] for total in (predicted, positives))
         error = np.abs(positives - predicted).sum() / weight.sum()
         (line,) = ax.plot(x, y, label=entry(name, f"ECE {error:.3g}"))
-        ax.scatter(x, y, 8 + 240 * weight[weight > 0] / weight.sum(), line.get_color(), clip_on=False, zorder=3)
+        ax.scatter(x, y, 8 + 240 * weight[weight > 0] / weight.sum(), color=line.get_color(), clip_on=False, zorder=3)
         top = max(top, *(np.max(line.get_xydata()) for line in ax.lines if line.get_label() != "calibrated"))
     guide(ax, [0, 1], [0, 1], "calibrated")
     limits = np.multiply(_UNIT, 1.1 * top if 0 < top < 0.5 else 1)
@@ -179,12 +182,13 @@ def errors(ax: Any, named: Curves, reach: float) -> Any:
     return finish(ax, "Absolute errors", "Error", "Share of rows with at most this error", "lower right")
 
 
-def by_group(ax: Any, named: Mapping[Any, np.ndarray], groups: list[str], metric: str) -> Any:
+def by_group(ax: Any, named: Mapping[Any, np.ndarray], groups: list[str], metric: str, title: str) -> Any:
     """Each model has rows of values, lower ends and upper ends."""
     for place, (name, (value, low, high)) in enumerate(named.items()):
         y = np.arange(len(groups)) + (place - (len(named) - 1) / 2) * 0.5 / len(named)
         (line,) = ax.plot(value, y, "o", markersize=5 if len(groups) <= 10 else 3, label=entry(name))
         ax.hlines(y, low, high, color=line.get_color(), linewidth=1.2)
     ax.set_yticks(range(len(groups)), [plain(name, 20) for name in groups], fontsize="small", **LITERAL)
-    ax.set_ylim(len(groups) - 0.5, -0.5)
-    return finish(ax, "By group", plain(metric, 40), "", "best")
+    room = 0 if None in named else 0.09 * len(named) * len(groups) + 0.1  # for the legend, above the first group
+    ax.set_ylim(len(groups) - 0.5, -0.5 - room)
+    return finish(ax, title, plain(metric, 40), "", "upper right")

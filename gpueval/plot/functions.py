@@ -68,7 +68,7 @@ def roc(
     """
     inputs = {"pos_label": pos_label, "sample_weight": sample_weight, "labels": labels, "from_logits": from_logits}
     named = _curves("roc_auc", areas.area_under_roc, y_true, y_pred, **inputs)
-    return drawing.roc(*axes_for(ax), named)
+    return drawing.roc(axes_for(ax)[0], named)
 
 
 def precision_recall(
@@ -89,7 +89,7 @@ def precision_recall(
     """
     inputs = {"pos_label": pos_label, "sample_weight": sample_weight, "labels": labels, "from_logits": from_logits}
     named = _curves("average_precision", areas.area_under_precision, y_true, y_pred, **inputs)
-    return drawing.precision_recall(*axes_for(ax), named)
+    return drawing.precision_recall(axes_for(ax)[0], named)
 
 
 def gain(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sample_weight: Any = None) -> Any:
@@ -100,7 +100,7 @@ def gain(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sam
         'Cumulative gain'
     """
     named = _curves("ks", None, y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight)
-    return drawing.gain(*axes_for(ax), named)
+    return drawing.gain(axes_for(ax)[0], named)
 
 
 def lift(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sample_weight: Any = None) -> Any:
@@ -111,7 +111,7 @@ def lift(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sam
         'Lift'
     """
     named = _curves("ks", None, y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight)
-    return drawing.lift(*axes_for(ax), named)
+    return drawing.lift(axes_for(ax)[0], named)
 
 
 def ks(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sample_weight: Any = None) -> Any:
@@ -122,7 +122,7 @@ def ks(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sampl
         'Threshold'
     """
     named = _curves("ks", areas.widest_gap, y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight)
-    return drawing.ks(*axes_for(ax), named)
+    return drawing.ks(axes_for(ax)[0], named)
 
 
 def cost(

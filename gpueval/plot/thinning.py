@@ -96,8 +96,10 @@ class _ResidualGrid(CountRecipe):
 
 
 def _edges(low: float, high: float) -> tuple[float, float]:
-    margin = 0.0 if high - low > 1e3 * math.ulp(high) else max(abs(high) * 0.05, 0.5)
-    return low - margin, high + margin
+    """Round numbers a little outside, so that similar data share a grid, and with it a compiled kernel."""
+    span = high - low if high - low > 1e3 * math.ulp(high) else max(abs(high), 1.0)
+    step = math.ldexp(1, math.frexp(span)[1] - 5)
+    return (math.ceil(low / step) - 1) * step, (math.floor(high / step) + 1) * step
 
 
 def residual_grid(summaries: Summaries) -> Residuals:

@@ -58,6 +58,7 @@ class Contents:
     models: dict[Any, Findings]  # a lone model's name is None
     grouping: Grouping | None = None
     level: float | None = None  # of the intervals
+    n_resamples: int = 0
 
     @property
     def first(self) -> Findings:

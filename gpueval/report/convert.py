@@ -50,7 +50,7 @@ def to_dict(contents: Contents) -> dict[str, Any]:
 
 
 def _uncertainty(findings: Findings, key: str) -> dict[str, float]:
-    found = {}
+    found: dict[str, float] = {}
     if interval := findings.intervals.get(key):
         found |= {"low": interval.low, "high": interval.high, "std_error": interval.std_error}
     if test := findings.comparisons.get(key):
@@ -88,7 +88,10 @@ def to_pandas(contents: Contents) -> Any:
 
     grouping, baseline, frames = contents.grouping, next(iter(contents.models)), []
     if grouping:
-        names, sizes = np.append(None, grouping.names.astype(object)), np.append(contents.size, grouping.sizes)  # type: ignore[arg-type]
+        names, sizes = (
+            np.append(np.array([None]), grouping.names.astype(object)),
+            np.append(contents.size, grouping.sizes),
+        )
     for name in contents.models:
         for key in contents.keys:
             columns = _columns(contents, name, key)

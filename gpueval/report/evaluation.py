@@ -109,7 +109,8 @@ def evaluate(
             for name, findings in contents.models.items():
                 findings.details["residuals"] = residual_grid(job.batch(name))
         if design and contents.scalars:
-            contents.level, known = design.level, {name: source.summaries for name, source in sources.items()}
+            contents.level, contents.n_resamples = design.level, design.n_resamples
+            known = {name: source.summaries for name, source in sources.items()}
             _add(contents.models, infer(job.only(contents.scalars), design, known=known))
             _add_to_groups(contents, job, design)
         return Report(contents, backend.hand_back)

@@ -22,7 +22,7 @@ from gpueval.summaries.source import Summaries
 
 MOST_CURVES = 10  # classes that get a curve each
 MOST_MATRIX = 64  # classes whose confusion matrix is kept
-_ERROR_QUANTILES = (0.5, 0.75, 0.9, 0.95, 0.99, 1.0)
+_ERROR_QUANTILES = (0.75, 0.9, 0.95, 0.99, 1.0)
 
 
 class Source(NamedTuple):

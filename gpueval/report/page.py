@@ -41,13 +41,16 @@ def _pictures(contents: Contents) -> str:
 
 
 def _body(contents: Contents, title: str, *, drawn: bool) -> str:
+    first, details = tables.metrics(contents) + tables.comparisons(contents), tables.details(contents)
+    if len(contents.models) == 1:  # there is room beside the metrics
+        first, details = first + details, []
     parts = [
         f"<style>{Path(__file__).with_name('page.css').read_text()}</style>",
         f'<h1>{escape(title)}</h1><p class="headline">{escape(tables.headline(contents))}</p>',
-        _row_of(tables.metrics(contents) + tables.comparisons(contents)),
+        _row_of(first),
         _pictures(contents) if drawn else "",
         _row_of(tables.groups(contents)),
-        _row_of(tables.arrays(contents) + tables.details(contents)),
+        _row_of(tables.arrays(contents) + details),
         _row_of(tables.gains(contents)),
     ]
     # The classes keep a notebook's MathJax from reading a name such as $a_b$ as a formula.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.inputs.study import group_names
+from gpueval.inputs.arrays import is_missing
 from gpueval.metrics.naming import resolve
 from gpueval.report import convert, page, text
 from gpueval.report.contents import Contents, Grouping
@@ -133,9 +133,9 @@ class _Groups(Mapping[Any, Report]):
         return {name: place for place, name in enumerate(self.names.tolist())}
 
     def __getitem__(self, name: Any) -> Report:
-        if isinstance(name, np.datetime64) and self.names.dtype.kind == "M":
-            name = name.astype(self.names.dtype).item()
-        place = self.places[None if isinstance(name, float) and name != name else name]
+        if isinstance(name, (np.datetime64, np.timedelta64)):
+            name = (name.astype(f"{name.dtype.kind}8[us]") if name.dtype.str.endswith("[ns]") else name).item()
+        place = self.places[None if is_missing(name) else name]
         return Report(self.contents.of_group(place), self.hand_back)
 
     def __iter__(self) -> Iterator[Any]:
@@ -168,7 +168,7 @@ def contents_of(sources: Mapping[Any, Source], rows: int, groups: Sequence[Any] 
         models=models,
     )
     if groups is not None and grouped is not None:
-        names = group_names(groups) if isinstance(groups, np.ndarray) else np.fromiter(groups, object, len(groups))
+        names = groups if isinstance(groups, np.ndarray) else np.fromiter(groups, object, len(groups))
         values = {name: by_group(source, names) for name, source in sources.items()}
         grouping = Grouping(names, np.asarray(mass_of(panel.plan, grouped), np.float64), values)
         contents.grouping = grouping if isinstance(groups, np.ndarray) else grouping.sorted()

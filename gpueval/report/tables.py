@@ -113,6 +113,8 @@ def comparisons(contents: Contents) -> list[Table]:
                 for key, test in one.comparisons.items()
             ]
             note = "Paired tests on the same rows. The p-values are not adjusted for the number of tests."
+            if any(test.method == "bootstrap" for test in one.comparisons.values()):
+                note += f" The bootstrap's cannot go below {2 / (contents.n_resamples + 1):.1g}."
             tables.append(Table(f"{plain(name)} minus {plain(baseline)}", header, rows, note))
     return tables
 

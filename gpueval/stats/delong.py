@@ -5,11 +5,12 @@ less the AUC, scaled so that the variance is the sum of the squares; for a diffe
 """
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Array, Rows
+from gpueval.backends import Array, Backend, Rows
 from gpueval.backends.ordered import Ordered, Steps
 from gpueval.metrics.areas import area_under_roc
 from gpueval.stats.percentiles import normal_reach, quotient
@@ -21,6 +22,13 @@ from gpueval.summaries.resampled import sort_rows
 def _around(value: float, std_error: float, level: float) -> np.ndarray:
     reach = normal_reach(level) * std_error
     return np.array([value, value - reach, value + reach])
+
+
+def _last_stop(backend: Backend, is_last: Array, span: slice) -> int:
+    """Where the last tie that ends within `span` stops; 0 if none does. Pieces cut there split no tie."""
+    xp = backend.xp
+    back = int(xp.argmax(xp.astype(xp.flip(is_last[span]), xp.int8)))
+    return span.stop - back if is_last[span.stop - back - 1] else 0
 
 
 class Area:
@@ -49,24 +57,35 @@ class Area:
     @once
     def influences(self) -> Array:
         """Each row's, in the rows' own order."""
-        backend, xp, rows = self.backend, self.backend.xp, self.rows
-        order, positive, is_last = sort_rows(backend, rows)
-        zero, ends = xp.zeros(1, dtype=xp.int64, device=backend.device), backend.nonzero(is_last)
-        found, seen = xp.astype(positive, xp.int64), ends + 1
-        if rows.weight is not None:
-            weight = xp.astype(backend.take(rows.weight, order), xp.int64)
-            found, seen = found * weight, backend.take(backend.cumulative(weight), ends)
-        tp = xp.concat([zero, backend.take(backend.cumulative(found), ends)])
-        fp = xp.concat([zero, seen]) - tp
-        step = backend.cumulative(xp.concat([zero, xp.astype(is_last[:-1], xp.int64)]))
+        backend, xp, weight = self.backend, self.backend.xp, self.rows.weight
+        order, positive, is_last = sort_rows(backend, self.rows)
+        weight = None if weight is None else xp.astype(backend.take(weight, order), xp.int64)
+        stops = backend.each(lambda span: _last_stop(backend, is_last, span), backend.spans(order.shape[0]))
+        spans = [slice(*pair) for pair in pairwise(sorted({0, *stops}))]
 
-        def of_span(span: slice) -> tuple[Array]:
-            here, after = step[span], step[span] + 1
-            positives, negatives = (xp.astype(xp.take(x, here) + xp.take(x, after), xp.float64) for x in (tp, fp))
-            return (xp.where(positive[span], self._of_positive(negatives), self._of_negative(positives)),)
+        def found(span: slice) -> Array:
+            labels = xp.astype(positive[span], xp.int64)
+            return labels if weight is None else labels * weight[span]
 
-        n = order.shape[0]
-        return backend.unsort(backend.collect(of_span, backend.spans(n), n)[0], order)
+        def masses(span: slice) -> tuple[int, int]:
+            return int(xp.sum(found(span))), span.stop - span.start if weight is None else int(xp.sum(weight[span]))
+
+        above = np.cumsum([(0, 0), *backend.each(masses, spans)], axis=0).tolist()
+
+        def of_span(i: int) -> tuple[Array]:
+            span, zero = spans[i], xp.zeros(1, dtype=xp.int64, device=backend.device)
+            ends = xp.nonzero(is_last[span])[0]
+            seen = ends + 1 if weight is None else xp.take(backend.cumulative(weight[span]), ends)
+            tp, seen = (xp.concat([zero, x]) for x in (xp.take(backend.cumulative(found(span)), ends), seen))
+            tp, seen = (
+                xp.astype(x[1:] + x[:-1], xp.float64) + 2 * y for x, y in zip((tp, seen), above[i], strict=True)
+            )
+            both = xp.concat([self._of_negative(tp), self._of_positive(seen - tp)])
+            closes = xp.astype(is_last[span], xp.int64)
+            step = backend.cumulative(closes) - closes
+            return (xp.take(both, step + xp.astype(positive[span], xp.int64) * ends.shape[0]),)
+
+        return backend.unsort(backend.collect(of_span, range(len(spans)), order.shape[0])[0], order)
 
     def _paired_variance(self, other: "Area") -> float:
         if min(self.p, self.n) < 2:

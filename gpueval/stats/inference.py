@@ -113,6 +113,7 @@ def infer(
             _bootstrap(collapsed(job.only(of_counts)), design, known, intervals, found, advance)
         if of_rows:
             _bootstrap(job.only(of_rows), design, known, intervals, found, advance)
+    results: Any
     for results in (*found.intervals.values(), *found.comparisons.values()):
         results |= {key: results.pop(key) for key in job.metrics}  # in the caller's order
     return found

@@ -57,7 +57,8 @@ class Multinomial:
     """Draws as many individuals as `frequencies` count, by splitting them down a binary tree of the cells."""
 
     def __init__(self, frequencies: np.ndarray) -> None:
-        self.cells, self.levels = len(frequencies), []
+        self.cells = len(frequencies)
+        self.levels: list[tuple[np.ndarray, np.ndarray]] = []  # each pair's lesser share, and whether it comes first
         while len(frequencies) > 1:
             pairs = np.append(frequencies, [0.0] * (len(frequencies) % 2)).reshape(-1, 2)
             self.levels.insert(0, (pairs.min(axis=1) / pairs.sum(axis=1), pairs[:, 0] <= pairs[:, 1]))

@@ -65,7 +65,7 @@ class _Column:
         for unit, weight, stops in self.sides:
             mass = xp.take(counts, unit, axis=1)
             mass[:, 0] = 0  # the point before the first step
-            running = xp.cumulative_sum(mass if weight is None else mass * weight, axis=1)
+            running = xp.cumulative_sum(mass if weight is None else xp.astype(mass, xp.float64) * weight, axis=1)
             masses.append(xp.astype(xp.take(running, stops, axis=1), xp.float64, copy=False))
         return Table(self.backend, self.score, *masses)
 
