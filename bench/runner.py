@@ -52,7 +52,8 @@ def measure(case: Case) -> dict:
     peer = min(seconds, key=seconds.get, default=None)
     ratio = seconds[peer] / ours if peer else None
     met = (case.goal is None or ratio >= case.goal) and (case.goal_seconds is None or ours <= case.goal_seconds)
-    return {"case": case.name, "seconds": ours, "peers": seconds, "peer": peer, "ratio": ratio, "met": met}
+    result = {"case": case.name, "seconds": ours, "peers": seconds, "peer": peer}
+    return result | {"ratio": ratio, "goal": case.goal, "met": met}
 
 
 def duration(seconds: float) -> str:
