@@ -11,11 +11,12 @@ from gpueval.backends import Array, Rows
 from gpueval.backends.random import seed_of
 from gpueval.checks import quietly, require_count, require_number, require_option, warn
 from gpueval.metrics.naming import Metric
-from gpueval.stats import delong, percentiles
+from gpueval.stats import delong
 from gpueval.stats.bootstrap import as_array, resample
 from gpueval.stats.job import Job
 from gpueval.stats.multinomial import MOST_DRAWS
 from gpueval.stats.patterns import collapsed
+from gpueval.stats.percentiles import Percentiles
 from gpueval.stats.results import Comparison, Interval
 from gpueval.summaries.source import Summaries
 
@@ -141,18 +142,15 @@ def _bootstrap(
     samples, units = resample(job, design.seed, design.n_resamples, frequencies=frequencies, advance=advance)
     first = next(iter(samples))
     for name in samples:
-        for key in job.metrics:
-            estimate = as_array(values[name][key])
-            found.doubtful |= bool(np.isfinite(estimate).all() and not np.isfinite(samples[name][key]).all())
+        for key, metric in job.metrics.items():
+            reader = Percentiles(key, metric, design.level, units)
+            estimates, drawn = ([as_array(x[model][key]) for model in (name, first)] for x in (values, samples))
+            found.doubtful |= bool(np.isfinite(estimates[0]).all() and not np.isfinite(drawn[0]).all())
             if intervals:
-                interval = percentiles.interval(key, estimate, samples[name][key], design.level, units)
-                found.intervals.setdefault(name, {})[key] = interval
+                found.intervals.setdefault(name, {})[key] = reader.interval(estimates[0], drawn[0])
             if name != first:
-                pairs = [estimate, as_array(values[first][key])], [samples[name][key], samples[first][key]]
                 with quietly() if intervals else nullcontext():  # the intervals have counted what was dropped
-                    found.comparisons.setdefault(name, {})[key] = percentiles.comparison(
-                        key, *pairs, design.level, units
-                    )
+                    found.comparisons.setdefault(name, {})[key] = reader.comparison(estimates, drawn)
 
 
 def _delong(job: Job, design: Design, known: Any, intervals: bool, found: Inference) -> None:

@@ -6,14 +6,21 @@ matters with few rows or clusters. So the tails are moved out by that gap (Heste
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpueval.checks import warn
+from gpueval.metrics.naming import Metric
 from gpueval.stats.results import Comparison, Interval
 
 _ROUNDING = 1e-12  # a difference this small beside the values is a tie
+
+# These are distances in [0, 1], which noise inflates, and a resample's noise inflates again: plain percentiles never
+# reach a true 0. If the resamples overstate the estimate by b, they overstate the truth by about 2b where it is large,
+# and by up to sqrt(2) / (sqrt(2) - 1) = 3.4b where it is 0. So one end moves back by b, and the other by 4b.
+_INFLATED = {"expected_calibration_error", "ks"}
+_FURTHER = 3
 
 
 def normal_reach(level: float) -> float:
@@ -30,49 +37,69 @@ def quotient(difference: float, std_error: float) -> float:
     return difference / std_error
 
 
-def _spread(values: np.ndarray, level: float, units: int) -> tuple[float, float, float]:
-    from scipy.special import ndtr, stdtrit
+class Percentiles(NamedTuple):
+    """How to read one metric's resamples, each of which drew `units` independent things."""
 
-    tail = ndtr(stdtrit(units - 1, (1 - level) / 2) * math.sqrt(units / (units - 1)))
-    low, high = np.quantile(values, [tail, 1 - tail], method="weibull").tolist()
-    return low, high, float(np.std(values - values[0], ddof=1))
+    key: str
+    metric: Metric
+    level: float
+    units: int
 
+    def interval(self, estimate: np.ndarray, samples: np.ndarray) -> Interval:
+        def fields(value: float, values: np.ndarray) -> tuple[float, ...]:
+            low, high, std_error = self._spread(values, self._shifts([estimate], [samples]))
+            return (max(low, 0), min(high, 1), std_error) if self._is_inflated else (low, high, std_error)
 
-def _p_value(values: np.ndarray, units: int) -> float:
-    """The least 1 - level at which the interval leaves out 0."""
-    from scipy.special import ndtri, stdtr
+        return Interval._make([*self._each_element(estimate, samples, fields, 3), "bootstrap"])
 
-    tail = (min(np.count_nonzero(values <= 0), np.count_nonzero(values >= 0)) + 1) / (len(values) + 1)
-    return float(2 * stdtr(units - 1, ndtri(min(tail, 0.5)) / math.sqrt(units / (units - 1))))
+    def comparison(self, estimates: list[np.ndarray], samples: list[np.ndarray]) -> Comparison:
+        """The first model minus the second."""
 
+        def fields(difference: float, values: np.ndarray) -> tuple[float, ...]:
+            low, high, std_error = self._spread(values, shifts := self._shifts(estimates, samples))
+            return low, high, quotient(difference, std_error), self._p_value(values, shifts)
 
-def _each_element(
-    key: str, estimate: np.ndarray, samples: np.ndarray, fields: Callable[[float, np.ndarray], Any], count: int
-) -> list[Any]:
-    """The estimate and `count` more `fields` of its defined samples: floats, or arrays of the metric's shape."""
-    found, defined = np.full((count, estimate.size), np.nan), np.isfinite(samples).reshape(len(samples), -1)
-    usable = np.isfinite(estimate).ravel()
-    for j in np.flatnonzero(usable & (defined.sum(axis=0) > 1)):
-        found[:, j] = fields(float(estimate.flat[j]), samples.reshape(defined.shape)[defined[:, j], j])
-    if dropped := np.count_nonzero(~defined[:, usable].all(axis=1)):
-        warn(f"{key} is undefined in {dropped:,} of {len(samples):,} resamples, which were dropped.")
-    return [x.reshape(estimate.shape) if estimate.ndim else float(x.item()) for x in (estimate, *found)]
+        with np.errstate(invalid="ignore"):
+            pairs = [np.where(np.abs(a - b) < _ROUNDING * np.abs(a), 0.0, a - b) for a, b in (estimates, samples)]
+        return Comparison._make([*self._each_element(pairs[0], pairs[1], fields, 4), "bootstrap"])
 
+    @property
+    def _is_inflated(self) -> bool:
+        return self.metric.table_name in _INFLATED
 
-def interval(key: str, estimate: np.ndarray, samples: np.ndarray, level: float, units: int) -> Interval:
-    fields = _each_element(key, estimate, samples, lambda _, values: _spread(values, level, units), 3)
-    return Interval._make([*fields, "bootstrap"])
+    def _shifts(self, estimates: list[np.ndarray], samples: list[np.ndarray]) -> list[float]:
+        """What comes off the upper end, and then off the lower, for one model or for the first minus the second."""
+        if not self._is_inflated:
+            return [0.0, 0.0]
+        excesses = [(drawn - value)[np.isfinite(drawn)] for value, drawn in zip(estimates, samples, strict=True)]
+        a, b, *_ = [max(float(excess.mean()), 0) if len(excess) else 0.0 for excess in excesses] + [0.0]
+        unshared = math.copysign(math.sqrt(abs(a * a - b * b)), a - b)  # noise adds in squares
+        return sorted([a - b, a - b + _FURTHER * unshared])
 
+    def _spread(self, values: np.ndarray, shifts: list[float]) -> tuple[float, float, float]:
+        from scipy.special import ndtr, stdtrit
 
-@np.errstate(invalid="ignore")
-def comparison(
-    key: str, estimates: list[np.ndarray], samples: list[np.ndarray], level: float, units: int
-) -> Comparison:
-    def fields(difference: float, values: np.ndarray) -> tuple[float, ...]:
-        low, high, std_error = _spread(values, level, units)
-        return low, high, quotient(difference, std_error), _p_value(values, units)
+        m, (off_high, off_low) = self.units, shifts
+        tail = ndtr(stdtrit(m - 1, (1 - self.level) / 2) * math.sqrt(m / (m - 1)))
+        low, high = np.quantile(values, [tail, 1 - tail], method="weibull").tolist()
+        return low - off_low, high - off_high, float(np.std(values - values[0], ddof=1))
 
-    def minus(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.where(np.abs(a - b) < _ROUNDING * np.abs(a), 0.0, a - b)
+    def _p_value(self, values: np.ndarray, shifts: list[float]) -> float:
+        """The least 1 - level at which the interval leaves out 0."""
+        from scipy.special import ndtri, stdtr
 
-    return Comparison._make([*_each_element(key, minus(*estimates), minus(*samples), fields, 4), "bootstrap"])
+        m, (off_high, off_low) = self.units, shifts
+        tail = (min(np.count_nonzero(values <= off_low), np.count_nonzero(values >= off_high)) + 1) / (len(values) + 1)
+        return float(2 * stdtr(m - 1, ndtri(min(tail, 0.5)) / math.sqrt(m / (m - 1))))
+
+    def _each_element(
+        self, estimate: np.ndarray, samples: np.ndarray, fields: Callable[[float, np.ndarray], Any], count: int
+    ) -> list[Any]:
+        """The estimate and `count` more `fields` of its defined samples: floats, or arrays of the metric's shape."""
+        found, defined = np.full((count, estimate.size), np.nan), np.isfinite(samples).reshape(len(samples), -1)
+        usable = np.isfinite(estimate).ravel()
+        for j in np.flatnonzero(usable & (defined.sum(axis=0) > 1)):
+            found[:, j] = fields(float(estimate.flat[j]), samples.reshape(defined.shape)[defined[:, j], j])
+        if dropped := np.count_nonzero(~defined[:, usable].all(axis=1)):
+            warn(f"{self.key} is undefined in {dropped:,} of {len(samples):,} resamples, which were dropped.")
+        return [x.reshape(estimate.shape) if estimate.ndim else float(x.item()) for x in (estimate, *found)]

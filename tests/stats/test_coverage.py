@@ -11,6 +11,7 @@ from gpueval import compare, confidence_interval
 TRIALS = 800
 CLUSTERS = np.arange(240) // 4
 TRUTH = {"roc_auc": norm.cdf(1 / math.sqrt(2)), "accuracy": norm.cdf(0.5), "mae": math.sqrt(2 / math.pi)}
+TRUTH["ks"] = 2 * norm.cdf(0.5) - 1
 
 
 def trials(name, clustered):
@@ -30,7 +31,7 @@ def trials(name, clustered):
 
 
 CASES = [("roc_auc", "delong", False), ("roc_auc", "bootstrap", False), ("roc_auc", "auto", True)]
-CASES += [("accuracy", "auto", False), ("accuracy", "auto", True), ("mae", "auto", False)]
+CASES += [("accuracy", "auto", False), ("accuracy", "auto", True), ("mae", "auto", False), ("ks", "auto", False)]
 
 
 @pytest.mark.parametrize(("name", "method", "clustered"), CASES)
@@ -45,6 +46,18 @@ def test_intervals_cover(name, method, clustered):
 def test_intervals_that_ignore_the_clusters_do_not_cover():
     found = [confidence_interval("roc_auc", y_true, a) for (y_true, a, _), _ in trials("roc_auc", True)]
     assert np.mean([one.low <= TRUTH["roc_auc"] <= one.high for one in found]) < 0.8
+
+
+def test_a_calibrated_model_is_not_told_that_it_is_miscalibrated():
+    """Both models' true ECE is 0, which noise inflates: the more so for the one that fills more bins."""
+    random, covered, rejected = np.random.default_rng(0), 0, 0
+    for seed in range(TRIALS // 2):
+        sharp, options = random.random(300), {"n_resamples": 199, "random_state": seed}
+        y_true, blunt = random.random(300) < sharp, np.where(sharp < 0.5, 0.25, 0.75)
+        covered += confidence_interval("ece", y_true, sharp, **options).low == 0
+        rejected += compare("ece", y_true, sharp, blunt, **options).p_value < 0.05
+    assert 0.93 <= covered / (TRIALS // 2) <= 0.97
+    assert rejected / (TRIALS // 2) <= 0.07
 
 
 def test_intervals_cover_with_sampling_weights():
