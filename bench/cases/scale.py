@@ -17,6 +17,7 @@ OPTIONS = {"task": "binary", "metrics": ["roc_auc"]}
 def client():
     from distributed import Client, LocalCluster
 
+    gpueval.set_num_threads(gpueval.get_num_threads())  # Dask is about to set OMP_NUM_THREADS=1 in this process
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="3GB", **loopback)
     started = Client(cluster)
@@ -24,13 +25,17 @@ def client():
     return started
 
 
+def chunk(block_id: tuple[int, int]) -> np.ndarray:
+    """Float32 probabilities, and draws that make the labels follow them."""
+    return np.random.default_rng(block_id).random((2, CHUNK), np.float32).T
+
+
 def generated(n: int):
-    """Lazy labels, and float32 probabilities that tell something of them."""
+    """Lazy labels and scores. One task makes both, as one would read them from a file."""
     import dask.array as da
 
-    rng = da.random.default_rng(0)
-    y_score, chance = (rng.random(n, dtype=np.float32, chunks=CHUNK) for _ in range(2))
-    return chance < y_score, y_score
+    draws = da.map_blocks(chunk, chunks=((CHUNK,) * (n // CHUNK), (2,)), meta=np.empty((0, 0), np.float32))
+    return draws[:, 0] < draws[:, 1], draws[:, 1]
 
 
 def on_cluster(y_true, y_score) -> float:

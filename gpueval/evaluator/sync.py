@@ -49,7 +49,7 @@ def gathered(sync: Any, local_state: Callable[[], Any]) -> list[Any]:
     except Exception as error:
         sent = str(error) or repr(error)
     received = [None] * world_size(sync)
-    with sys.modules["torch"].inference_mode(False):  # gloo's own threads cannot write to inference tensors
+    with sys.modules["torch"].inference_mode(False):  # in which gloo has failed in some versions of torch
         distributed.all_gather_object(received, sent, group=None if sync is True else sync)
     for rank, state in enumerate(received):
         if isinstance(state, str):

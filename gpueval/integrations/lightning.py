@@ -10,7 +10,7 @@ from gpueval.evaluator.evaluator import NoRows
 from gpueval.integrations.extras import installed
 from gpueval.integrations.scalars import scalars
 
-with installed("lightning>=2.2"):
+with installed("lightning>=2.5.6"):
     from lightning.fabric.utilities.distributed import DistributedSamplerWrapper
     from lightning.pytorch import Callback, LightningModule, Trainer
     from torch.utils.data import BatchSampler, DistributedSampler

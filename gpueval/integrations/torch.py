@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sized
 from gpueval.checks import require_count
 from gpueval.integrations.extras import installed
 
-with installed("torch>=2.4"):
+with installed("torch"):
     import torch
     from torch import distributed
     from torch.utils.data import DistributedSampler

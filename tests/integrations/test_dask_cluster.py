@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import time
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -26,8 +27,13 @@ from tests.integrations.dask_cases import CASES, assert_same_report, chunked, in
 
 @pytest.fixture(scope="module")
 def client():
+    """Dask sets variables such as OMP_NUM_THREADS in this process too, so they are put back."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+    with (
+        mock.patch.dict(os.environ),
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -35,6 +41,10 @@ def client():
 def small(monkeypatch, client):
     in_small_ranges(monkeypatch)
     monkeypatch.setattr(shuffle, "FAN_OUT", 4)
+
+
+def held_keys(client):
+    return {key for keys in client.has_what().values() for key in keys}
 
 
 def large():
@@ -76,6 +86,7 @@ def test_a_bad_value_is_raised_on_the_client():
 
 def test_the_client_gets_little_and_the_cluster_keeps_nothing(client, monkeypatch):
     monkeypatch.setattr(shuffle, "MOST_BLOCK", 1 << 20)
+    before = held_keys(client)
     compute, received, sent = Parts.compute, [], []
 
     def measured(parts):
@@ -90,7 +101,7 @@ def test_the_client_gets_little_and_the_cluster_keeps_nothing(client, monkeypatc
     assert sum(received) < options["y_pred"].nbytes / 8
     assert 0 < max(sent) < 50_000
     deadline = time.monotonic() + 10
-    while any(client.has_what().values()):
+    while held_keys(client) - before:
         assert time.monotonic() < deadline, client.has_what()
         time.sleep(0.02)
 

@@ -10,6 +10,7 @@ import numpy as np
 from dask.core import flatten
 
 from gpueval.inputs.arrays import library_of
+from gpueval.integrations.dask.allocator import reusing_memory
 from gpueval.integrations.dask.parts import Parts
 
 Partition = dict[str, Any]  # each argument's rows by its name
@@ -117,6 +118,7 @@ def _length(block: Any) -> int:
     return len(_columns(block)[0])
 
 
+@reusing_memory()
 def _applied(function: Callable[[Partition], Any], names: list[list[str]], spans: list[slice], *blocks: Any) -> Any:
     partition = {}
     for own_names, span, block in zip(names, spans, blocks, strict=True):

@@ -9,6 +9,7 @@ import numpy as np
 from gpueval.backends import HOST, Rows
 from gpueval.backends.numpy.packed import Packed
 from gpueval.backends.ordered import Ordered, Steps, StepTerm
+from gpueval.integrations.dask.allocator import reusing_memory
 from gpueval.integrations.dask.runs import Run, rows_of, stretches_of
 
 _TABLE_COST = 6  # a step of a table takes the room of this many keys
@@ -21,7 +22,7 @@ class Totals(NamedTuple):
     positives: Any
     negatives: Any
     twice_wins: Any = None
-    groups: np.ndarray | None = None
+    groups: Any = None
 
 
 @dataclass
@@ -60,12 +61,14 @@ class Range:
     def totals(self) -> list[Totals]:
         return [block.totals for block in self.blocks]
 
+    @reusing_memory()
     def visit(self, visitor: Callable[..., list[Any]], above: list[Above | None]) -> list[Any]:
         """The joined results of `visitor(block, above=...)`, for the blocks that are given an offset."""
         pairs = zip(self.blocks, above, strict=True)
         return [result for block, own in pairs if own is not None for result in visitor(block, above=own)]
 
 
+@reusing_memory()
 def ranked_range(edges: np.ndarray, whole: bool, runs: list[Run]) -> Range:
     pieces = Run(stretches_of(runs)).cut(edges)
     return Range([_block(rows_of(piece.stretches), whole) for piece in pieces[::-1] if piece.stretches])
@@ -77,14 +80,16 @@ def _block(rows: Rows, whole: bool) -> Block:
         segments = HOST.rank_groups(rows._replace(group=codes), len(groups))
         return Block(Totals(segments.positives, segments.negatives, groups=groups), segments)
     ordered = HOST.rank(rows, whole=whole)
+    if isinstance(ordered, Packed) and _mostly_ties(ordered.keys):
+        ordered = ordered.table()
     number = int if whole else float
     totals = Totals(number(ordered.positives), number(ordered.negatives), number(_twice_wins(ordered)))
-    return Block(totals, ordered.table() if isinstance(ordered, Packed) and _mostly_ties(ordered.keys) else ordered)
+    return Block(totals, ordered)
 
 
 def _mostly_ties(keys: np.ndarray) -> bool:
     before, after = keys[:-1:61], keys[1::61]
-    return np.count_nonzero((before ^ after) > 1) * _TABLE_COST < len(after)
+    return int(np.count_nonzero((before ^ after) > 1)) * _TABLE_COST < len(after)
 
 
 def _twice_wins(ordered: Ordered) -> Any:

@@ -82,7 +82,7 @@ class RangedGroups(_OnWorkers):
         super().__init__(ranges)
         self.above, self.positives, self.negatives = [], np.zeros(n_groups), np.zeros(n_groups)
         for positives, negatives, _, groups in self.totals:
-            last = np.max(groups)
+            last = groups[-1]
             self.above.append((self.positives[last], self.negatives[last]))
             self.positives[groups] += positives
             self.negatives[groups] += negatives

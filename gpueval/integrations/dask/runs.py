@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,13 +30,14 @@ class Run:
         """What Dask goes by when it spills."""
         return sum(x.nbytes for stretch in self.stretches for x in stretch[1:] if x is not None)
 
-    def marks(self, stride: int, seed: int) -> Marks:
-        """Every `stride`-th key. Random starts keep the marks of similar runs from bunching."""
+    def marks(self, stride: int) -> Marks:
+        """Every `stride`-th key. Starts that vary with the run keep the marks of similar runs from bunching."""
         keys = [stretch.key for stretch in self.stretches]
         if not keys:
-            return Marks(None, None)
-        starts = np.random.default_rng(seed).integers(stride, size=len(keys))
-        sample = np.concatenate([key[start::stride] for key, start in zip(keys, starts, strict=True)])
+            return Marks(np.empty(0), np.empty(0))
+        sample = np.concatenate(
+            [key[zlib.crc32(key[:: -(-len(key) // 8)].tobytes()) % stride :: stride] for key in keys]
+        )
         return Marks(sample, np.sort(np.concatenate([key[[0, -1]] for key in keys]))[[0, -1]])
 
     def cut(self, edges: np.ndarray, copy: bool = False) -> list[Run]:
@@ -51,10 +53,10 @@ class Run:
 
 
 class Marks(NamedTuple):
-    """What the client knows of a run: a sample, and its least and greatest key. None if the run is empty."""
+    """What the client knows of a run: a sample, and its least and greatest key. An empty run has neither."""
 
-    sample: np.ndarray | None
-    ends: np.ndarray | None
+    sample: np.ndarray
+    ends: np.ndarray
 
 
 def run_of(rows: Rows) -> Run:

@@ -10,11 +10,11 @@ from gpueval.integrations.dask.ranges import ranked_range
 from gpueval.integrations.dask.runs import Marks, Run, merged
 
 FAN_OUT = 64  # the most pieces that one stage cuts a run into
-LEAST_RANGE, MOST_RANGE = 1 << 18, 1 << 24  # rows in the hands of one task
+LEAST_RANGE, MOST_RANGE = 1 << 18, 1 << 25  # rows in the hands of one task
 MOST_BLOCK = 1 << 20  # rows ranked at once
 _LEAST_RANGES = 8
 _MARKS_PER_BLOCK = 64
-_WIDE_COST = 4  # how much more memory a row takes to rank when it has a weight or a group
+_WIDE_COST = 8  # how much more memory a row takes to rank when it has a weight or a group
 
 
 class Sizes(NamedTuple):
@@ -36,11 +36,9 @@ class _Bucket(NamedTuple):
     runs: list[tuple[Any, Marks]]
 
 
-def shuffled(runs: Parts, sizes: Sizes, whole: bool) -> Parts:
+def shuffled(runs: Parts, marks: list[Marks], sizes: Sizes, whole: bool) -> Parts:
     """Persisted `Range`s, best scores first. `whole` says that every weight is a count."""
-    calls: list[Any] = [(partial(Run.marks, stride=sizes.stride, seed=seed), key) for seed, key in enumerate(runs.keys)]
-    marks = runs.derived("marks", calls).compute()
-    held = [(key, own) for key, own in zip(runs.keys, marks, strict=True) if own.ends is not None]
+    held = [(key, own) for key, own in zip(runs.keys, marks, strict=True) if len(own.ends)]
     if not held:
         return Parts({}, [])
     sample = np.sort(np.concatenate([own.sample for _, own in held]))
@@ -91,7 +89,7 @@ def _gathered(pieces: Parts, buckets: list[_Bucket], most_marks: int) -> tuple[P
     """Merge each bucket's pieces into runs of about a range's size."""
     batches: list[list[list[tuple[Any, Marks]]]] = []
     for bucket in buckets:
-        batch_of = np.cumsum([len(own.sample) for _, own in bucket.runs]) // most_marks  # type: ignore[arg-type]
+        batch_of = np.cumsum([len(own.sample) for _, own in bucket.runs]) // most_marks
         places = np.split(np.arange(len(batch_of)), np.flatnonzero(np.diff(batch_of)) + 1)
         batches.append([[bucket.runs[place] for place in batch] for batch in places])
     runs = pieces.derived("merge", [(merged, [key for key, _ in batch]) for own in batches for batch in own]).persist()

@@ -11,6 +11,7 @@ from gpueval.backends.ordered import Ordered
 from gpueval.integrations.dask.partitions import Partitions
 from gpueval.integrations.dask.parts import Parts
 from gpueval.integrations.dask.ranking import Ranged, RangedGroups, RangedRanking
+from gpueval.integrations.dask.runs import Marks
 from gpueval.integrations.dask.shuffle import Sizes, shuffled
 from gpueval.integrations.dask.summarising import RunName, Summariser
 from gpueval.integrations.dask.survey import KEYS, Survey
@@ -25,20 +26,23 @@ class OnePass:
     """Everything in a plan. Tables and histograms are merged in a tree; exact rankings wait in sorted runs."""
 
     def __init__(self, partitions: Partitions, survey: Survey, argument: str, plan: Plan, bins: int | None) -> None:
-        self.plan, self.rows, self.whole = plan, survey.rows, "sample_weight" not in survey.values
+        self.plan, self.whole = plan, "sample_weight" not in survey.values
         self.keys = {name: survey.values[name] for name in KEYS if name in survey.values}
         ranked = {key: one for key, one in plan.recipes.items() if isinstance(one, RankingRecipe) and bins is None}
         tables = copy.copy(plan)
         tables.recipes = {key: recipe for key, recipe in plan.recipes.items() if key not in ranked}
-        summariser = Summariser(argument, tables, self.keys, bins, tuple(ranked.values()))
-        names = [None, *summariser.run_names()]
-        parts = partitions.map("summarise", summariser)
-        states, runs = parts.picked("summary", [names] * len(parts.keys)), list[Parts]()
+        self.sizes = Sizes.of(survey.rows, wide=not self.whole), Sizes.of(survey.rows, wide=True)
+        strides = self.sizes[0].stride, self.sizes[1].stride
+        summariser = Summariser(argument, tables, self.keys, bins, tuple(ranked.values()), strides)
+        names, parts = summariser.run_names(), partitions.map("summarise", summariser)
+        self.exact, self.runs = bool(ranked), dict[RunName, tuple[Parts, Sequence[Marks]]]()
         if ranked:
-            parts = states.persist()
-            states, *runs = (parts.only(parts.keys[place :: len(names)]) for place in range(len(names)))
-        self.runs = dict(zip(summariser.run_names(), runs, strict=True))
-        self.exact = bool(ranked)
+            each = 2 + len(names)
+            parts = parts.picked("summary", [range(each)] * len(parts.keys)).persist()
+            states, marks, *runs = (parts.only(parts.keys[place::each]) for place in range(each))
+            self.runs = dict(zip(names, zip(runs, zip(*marks.compute(), strict=True), strict=True), strict=True))
+        else:
+            states = parts.picked("summary", [[0]] * len(parts.keys))
         self.accumulation = summariser.accumulated([states.reduced("merge-summaries", summariser.merged)])
 
     def summaries(self, key: str | None = None) -> Planned:
@@ -54,15 +58,14 @@ class OnePass:
         return Planned(plan, merged.table, ranked, whole=self.whole)
 
     def _ordered(self, source: str, columns: Sequence[int], key: str | None) -> Ordered:
-        ranges = self._ranges([RunName(source, key, j) for j in columns], wide=key is not None or not self.whole)
+        ranges = self._ranges([RunName(source, key, j) for j in columns], self.sizes[key is not None])
         return Ranged(ranges, self.whole) if key is None else RangedGroups(ranges, len(self.keys[key]))
 
-    def _ranges(self, names: list[RunName], wide: bool) -> Parts:
+    def _ranges(self, names: list[RunName], sizes: Sizes) -> Parts:
         # A lone column is shuffled once, so its runs can go as they are cut. One of several may yet be pooled.
-        runs = Parts.joined(
-            [self.runs.pop(name) if self.plan.setup.columns == 1 else self.runs[name] for name in names]
-        )
-        return shuffled(runs, Sizes.of(self.rows * len(names), wide), self.whole)
+        held = [self.runs.pop(name) if self.plan.setup.columns == 1 else self.runs[name] for name in names]
+        marks = [one for _, own in held for one in own]
+        return shuffled(Parts.joined([runs for runs, _ in held]), marks, sizes, self.whole)
 
 
 class PassPerRequest(Summaries):

@@ -32,13 +32,14 @@ class Summariser:
     keys: dict[str, np.ndarray]  # all the groups of "by" and of "groups", where those are given
     bins: int | None = None
     ranked: tuple[RankingRecipe, ...] = ()
+    strides: tuple[int, int] = (1, 1)  # rows for each mark, in runs with no groups and with groups
 
     def run_names(self) -> list[RunName]:
         columns = range(self.plan.setup.columns)
         return [RunName(one.source, key, j) for one in self.ranked for key in (None, *self.keys) for j in columns]
 
-    def __call__(self, partition: Partition) -> dict[RunName | None, Any]:
-        """The runs by name, and the state under None."""
+    def __call__(self, partition: Partition) -> list[Any]:
+        """The state, each run's marks, and then the runs."""
         accumulation, runs = Accumulation(self.plan, bins=self.bins), {name: Run([]) for name in self.run_names()}
         with locate(*partition.values()) as backend:
             if len(partition["y_true"]) and ((kept := weighted_rows(backend, partition)) is None or kept.shape[0]):
@@ -46,7 +47,8 @@ class Summariser:
                 accumulation.add(backend, rows._replace(group=codes.get("by")), self.plan.setup.hard)
                 for recipe in self.ranked:
                     runs |= _runs(backend, recipe, rows, codes)
-            return {None: accumulation.export(), **runs}
+            marks = [run.marks(self.strides[name.key is not None]) for name, run in runs.items()]
+            return [accumulation.export(), marks, *runs.values()]
 
     def _read(self, backend: Backend, partition: Partition) -> tuple[Rows, dict[str, Any]]:
         setup, classes = self.plan.setup, list(self.plan.classes)
