@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from gpueval.backends import Array, Backend, Rows
 from gpueval.checks import WEIGHT, BadValue, listed
-from gpueval.inputs.arrays import mismatch, no_rows, numbers, per_row, squeezed
+from gpueval.inputs.arrays import library_of, mismatch, no_rows, numbers, per_row, squeezed
 from gpueval.inputs.labels import (
     Encoded,
     Labels,
@@ -99,7 +99,8 @@ def read_study(
     if task == "binary":
         codes, classes = _binary(backend, sides, hard, pos_label, labels, ranked_only)
     elif task == "multiclass":
-        headings = [list(x.columns) for _, x in models.values() if hasattr(x, "columns")]
+        frames = [x for _, x in models.values() if hasattr(x, "columns")]
+        headings = [list(x.column_names if library_of(x) == "pyarrow" else x.columns) for x in frames]
         codes, classes = _multiclass(backend, sides, hard, labels, headings)
     else:
         codes, classes = {}, _column_names(task, truth, labels)
@@ -208,7 +209,12 @@ def _binary(
     if hard or labels:
         found = {name: encode_classes(backend, name, sides[name]) for name in names}
         known = labels or _union(found)
-        if len(known) > 2 and not labels and len(found["y_true"].classes) <= 2:
+        if len(found["y_true"].classes) > 2:
+            raise ValueError(
+                f"A binary task has two classes, but y_true has {listed(found['y_true'].classes)}. "
+                "A multiclass task takes an average, as in 'f1_macro'."
+            )
+        if len(known) > 2 and not labels:
             raise ValueError(
                 f"An integer or text y_pred is predicted labels, but then the labels are {listed(known)}, not two. "
                 "Pass scores as floats."
@@ -239,7 +245,8 @@ def _multiclass(
     found = {name: encode_classes(backend, name, sides[name]) for name in ("y_true", *hard)}
     widths = {name: side.values.shape[1] for name, side in sides.items() if name not in found}
     classes, width = _union(found), max(widths.values(), default=0)
-    orders = [order for order in headings if set(classes) <= set(order)]  # frames whose columns are named by class
+    # Frames whose columns are named by class. The numbers that a frame gets by default name nothing.
+    orders = [order for order in headings if set(classes) <= set(order) and order != list(range(width))]
     if any(order != (labels or orders[0]) for order in orders):
         raise ValueError("The columns of y_pred are named by class, but not in one order that agrees with labels.")
     if labels or orders:

@@ -53,6 +53,8 @@ def finish(ax: Any, title: str, x: str, y: str, legend: str | None = None) -> An
     if legend is not None and lines:
         # The words go in afterwards: a legend would skip "_hidden", and read "$a_b$" as a formula.
         box = ax.legend(lines, ["-"] * len(lines), loc=legend, fontsize="small")
+        for handle in box.legend_handles:
+            handle.set_alpha(1)
         for text, line in zip(box.get_texts(), lines, strict=True):
             text.set(text=line.get_label(), **LITERAL)
     return ax

@@ -94,7 +94,7 @@ def ks(ax: Any, named: Curves) -> Any:
 
 def cost(ax: Any, named: Mapping[Any, tuple[Curve, tuple[float, float]]], costs: np.ndarray) -> Any:
     for name, (curve, (threshold, least)) in named.items():
-        where = f"at {threshold:.3g}" if threshold < math.inf else "with no positive"
+        where = f"at {threshold:.4g}" if threshold < math.inf else "with no positive"
         total = cost_at(costs, curve.tp, curve.fp, curve.positives, curve.negatives)
         (line,) = ax.plot(curve.score, total, label=entry(name, f"least {mass(least)} {where}"))
         ax.plot([min(threshold, curve.score[0])], [least], "o", color=line.get_color())
@@ -102,18 +102,18 @@ def cost(ax: Any, named: Mapping[Any, tuple[Curve, tuple[float, float]]], costs:
 
 
 def calibration(ax: Any, named: Mapping[Any, np.ndarray]) -> Any:
-    """Each bin's dot has an area that grows with its mass. The axes shrink to fit a rare event."""
+    """Each bin's dot has an area that grows with its mass, and the line is faint, because light bins are noisy."""
     top = 0.0
     for name, (weight, positives, predicted) in named.items():
         x, y = (total[weight > 0] / weight[weight > 0] for total in (predicted, positives))
         error = np.abs(positives - predicted).sum() / weight.sum()
-        (line,) = ax.plot(x, y, label=entry(name, f"ECE {error:.3g}"))
+        (line,) = ax.plot(x, y, linewidth=1, alpha=0.45, label=entry(name, f"ECE {error:.3g}"))
         ax.scatter(x, y, 8 + 240 * weight[weight > 0] / weight.sum(), color=line.get_color(), clip_on=False, zorder=3)
         top = max(top, *(np.max(line.get_xydata()) for line in ax.lines if line.get_label() != "calibrated"))
     guide(ax, [0, 1], [0, 1], "calibrated")
-    limits = np.multiply(_UNIT, 1.1 * top if 0 < top < 0.5 else 1)
+    limits = np.multiply(_UNIT, 1.1 * top if 0 < top < 0.5 else 1)  # closer in, for a rare event
     ax.set(xlim=limits, ylim=limits)
-    return finish(ax, "Calibration", "Mean predicted probability", "Observed rate", "upper left")
+    return finish(ax, "Calibration", "Mean predicted probability", "Observed rate", "best")
 
 
 def _titled(title: str, name: Any) -> str:

@@ -17,7 +17,7 @@ from gpueval.plot.thinning import thinned
 from gpueval.stats.results import Comparison, Interval
 from gpueval.summaries.counts import CalibrationBins
 from gpueval.summaries.moments import MomentsRecipe
-from gpueval.summaries.plan import Plan
+from gpueval.summaries.plan import Plan, Planned
 from gpueval.summaries.source import Summaries
 
 MOST_CURVES = 10  # classes that get a curve each
@@ -29,8 +29,8 @@ class Source(NamedTuple):
     """One model's summaries, which `panel.plan` describes: of all rows, and of each group if there are groups."""
 
     panel: Panel
-    summaries: Summaries
-    grouped: Summaries | None = None
+    summaries: Planned
+    grouped: Planned | None = None
 
 
 @dataclass

@@ -161,7 +161,7 @@ def contents_of(sources: Mapping[Any, Source], rows: int, groups: Sequence[Any] 
         classes=list(panel.plan.classes),
         rows=rows,
         size=size,
-        weighted=size != rows,
+        weighted=not summaries.whole,
         better={key: metric.greater_is_better for key, metric in panel.metrics.items()},
         aliases={repr(replace(metric, pos_label=None)): key for key, metric in panel.metrics.items()},
         own_order={key for key, metric in panel.metrics.items() if metric.options.get("labels") is not None},

@@ -17,6 +17,7 @@ from gpueval.summaries.source import Batch
 
 Samples = dict[Any, dict[str, np.ndarray]]  # by model and key, with a first axis of resamples
 _CHUNKS_PER_WAVE = 32
+_MOST_IN_CHUNK = 1 << 25  # values in each of a chunk's few arrays, so that a small GPU has room
 # These see only where the labels change along a ranking. Average precision also sees each positive.
 _BY_RUNS = {"roc_auc", "gini", "ks", "tpr_at_fpr"}
 
@@ -109,7 +110,9 @@ def resample(
             return {name: model(counts) for name, model in models.items()}
 
     cells = [np.prod(getattr(recipe, "shape", 1)) for x in job.panels.values() for recipe in x.plan.recipes.values()]
-    step = max(backend.block_values // int(max(draws.cost, study.size * study.first.width, *cells)), 1)
+    step = max(
+        min(backend.block_values, _MOST_IN_CHUNK) // int(max(draws.cost, study.size * study.first.width, *cells)), 1
+    )
     chunks = [range(start, min(start + step, n_resamples)) for start in range(0, n_resamples, step)]
     # The first chunk runs alone, because it makes the sorts that the others share.
     waves = [chunks[:1], *(chunks[i : i + _CHUNKS_PER_WAVE] for i in range(1, len(chunks), _CHUNKS_PER_WAVE))]

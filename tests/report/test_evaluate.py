@@ -57,6 +57,16 @@ def test_the_default_binary_report_equals_scikit_learn_from_one_sort(monkeypatch
         report["gini"]
 
 
+def test_the_gains_table_cuts_the_sorted_rows_into_tenths(on):
+    random = np.random.default_rng(0)
+    y_true, score = random.random(3000) < 0.3, random.random(3000)
+    gains = evaluate(on(y_true), on(score), task="binary", metrics=["ks"]).gains
+    labels, scores = (x[np.argsort(-score)].reshape(10, -1) for x in (y_true, score))
+    expected = [labels.sum(axis=1), scores[:, 0], scores.mean(axis=1), scores[:, -1]]
+    found = [on.host(gains[name]) for name in ("positives", "max_score", "mean_score", "min_score")]
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
 def test_folds_equal_yardstick(on, reference_data):
     rows, values = (pd.read_csv(reference_data / name) for name in ("hpc_cv.csv", "reference_values.csv"))
     expected, classes = values[values.metric.str.startswith("roc_auc hand_till Fold")], ["VF", "F", "M", "L"]
@@ -180,6 +190,15 @@ def test_labels_and_predictions_of_any_kind():
     )
 
 
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_a_frames_columns_name_the_classes(library):
+    module, columns = pytest.importorskip(library), {"z": [0.9, 0.2], "a": [0.1, 0.8]}
+    frame = module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
+    assert evaluate(["z", "a"], frame, task="multiclass")["log_loss"] == pytest.approx(0.164252, abs=1e-6)
+    numbered = pd.DataFrame(np.asarray(frame))
+    assert evaluate([1, 0], numbered, task="multiclass", labels=[1, 0])["accuracy"] == 1
+
+
 def test_a_class_that_never_occurs_is_left_out_of_the_macro_auc(on):
     scores = on([[0.8, 0.1, 0.1], [0.7, 0.2, 0.1], [0.1, 0.8, 0.1], [0.2, 0.6, 0.2]])
     with pytest.warns(UndefinedMetricWarning, match="classes 2 lack"):
@@ -212,6 +231,7 @@ THREE = np.full((3, 3), 1 / 3)
         ([1, 2], [0.9, 0.1], {}, "Pass pos_label"),
         (["bad", "good"], [0.9, 0.1], {"pos_label": "Bad"}, "not among the labels"),
         (["a", "b", "c"], [0.9, 0.1, 0.5], {"pos_label": "a"}, "must have two classes"),
+        ([0, 1, 2], [0, 1, 1], {}, "as in 'f1_macro'"),
         (["a", "b"], [0, 1], {"pos_label": "a"}, "different kinds of label"),
         ([0.0, 1.0], [0.0, 1.0], {"pos_label": 0}, "could be labels or scores"),
         ([0, 0.5, 1], [0.1, 0.5, 0.9], {}, "not a class label"),
