@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import platform
+import resource
 import signal
 import time
 from unittest import mock
@@ -20,7 +22,7 @@ import dask.dataframe as dd
 from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
 
-from gpueval.integrations.dask import evaluate, ranking, shuffle
+from gpueval.integrations.dask import allocator, evaluate, ranking, shuffle
 from gpueval.integrations.dask.parts import Parts
 from tests.integrations.dask_cases import CASES, assert_same_report, chunked, in_small_ranges
 
@@ -117,6 +119,24 @@ def test_ranges_tell_dask_their_size(monkeypatch):
     monkeypatch.setattr(ranking.Ranged, "__init__", measuring)
     evaluate(**chunked(large(), 100_000), metrics=["roc_auc"])
     assert sizes == [pytest.approx(4 * 400_000, rel=0.01)]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="about glibc's allocator")
+def test_a_task_reuses_memory_and_then_restores_the_workers_setting(client):
+    def before_during_and_after():
+        def page_faults():
+            start = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+            for _ in range(20):
+                [np.ones(1 << 17) for _ in range(16)]
+            return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - start
+
+        before = page_faults()
+        with allocator.reusing_memory():
+            during = page_faults()
+        return before, during, page_faults()
+
+    before, during, after = client.submit(before_during_and_after).result()
+    assert during < min(before, after) / 4
 
 
 @pytest.mark.parametrize("moment", ["piece", "steps"])
