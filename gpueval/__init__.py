@@ -1,16 +1,19 @@
 """Evaluate models where their outputs already are."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gpueval import metrics, plot
+from gpueval import metrics
 from gpueval.backends.numpy.threads import get_num_threads, set_num_threads
 from gpueval.checks import UndefinedMetricWarning
 from gpueval.evaluator import Evaluator
 from gpueval.metrics.naming import mean_metric, metric
 from gpueval.metrics.scorer import scorer
-from gpueval.report import Report, evaluate
-from gpueval.stats import Comparison, Interval, compare, confidence_interval
+
+if TYPE_CHECKING:
+    from gpueval import model_selection, plot
+    from gpueval.report import Report, evaluate
+    from gpueval.stats import Comparison, Interval, compare, confidence_interval
 
 __all__ = [
     "Comparison",
@@ -31,8 +34,19 @@ __all__ = [
     "set_num_threads",
 ]
 
+# Loaded on first use, which keeps `import gpueval` light.
+_LATE_MODULES = ("model_selection", "plot")
+_LATE_NAMES = {"Report": "report", "evaluate": "report"}
+_LATE_NAMES |= dict.fromkeys(["Comparison", "Interval", "compare", "confidence_interval"], "stats")
+
 
 def __getattr__(name: str) -> Any:
-    if name == "model_selection":  # on first use, which keeps `import gpueval` light
-        return import_module("gpueval.model_selection")
+    if name in _LATE_MODULES:
+        return import_module(f"gpueval.{name}")
+    if name in _LATE_NAMES:
+        return getattr(import_module(f"gpueval.{_LATE_NAMES[name]}"), name)
     raise AttributeError(f"module 'gpueval' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -75,6 +75,37 @@ def _as_integers(xp: Any, steps: Steps) -> Steps:
     return Steps(steps.score, *(xp.astype(mass, xp.int64) for mass in steps[1:5]))
 
 
+class Rescaled(Ordered):
+    """Another ranking's masses times a power of two, which is exact: for weights whose products would overflow."""
+
+    def __init__(self, source: Ordered) -> None:
+        self.source, self.backend = source, source.backend
+        self.unit = np.ldexp(1.0, -np.frexp(source.positives + source.negatives)[1].clip(-1000, 1000))
+        self.positives, self.negatives = source.positives * self.unit, source.negatives * self.unit
+
+    def _of(self, term: StepTerm) -> StepTerm:
+        unit = self.unit
+
+        def rescaled(xp: Any, steps: Steps) -> Array:
+            masses = (mass * steps.beside(unit) for mass in steps[1:5])
+            return term(xp, Steps._make([steps.score, *masses, steps.beside]))
+
+        return rescaled
+
+    def sum(self, term: StepTerm) -> Any:
+        return self.source.sum(self._of(term))
+
+    def max(self, term: StepTerm) -> Any:
+        return self.source.max(self._of(term))
+
+
+def in_range(ordered: Ordered) -> Ordered:
+    """`ordered` on a scale at which two of its masses can be multiplied. Only ratios of the masses are kept."""
+    if ordered.whole:
+        return ordered
+    return Rescaled(ordered) if np.any(np.abs(np.frexp(ordered.positives + ordered.negatives)[1]) > 200) else ordered
+
+
 class Table(Ordered):
     """Steps held in arrays. Entry 0 is the point before the first step: score +inf and, for a whole ranking, no mass.
 

@@ -1,7 +1,7 @@
 """The `Evaluator`."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,14 +14,16 @@ from gpueval.inputs.group_book import GroupBook
 from gpueval.metrics.calling import presented
 from gpueval.metrics.naming import resolve_all
 from gpueval.metrics.panel import Panel
-from gpueval.report.findings import Source
-from gpueval.report.report import Report, report_of
 from gpueval.summaries.accumulation import Accumulation
 from gpueval.summaries.reading import TASKS, Setup
 
 
 class NoRows(ValueError):
     """No rank has a row to evaluate."""
+
+
+if TYPE_CHECKING:
+    from gpueval.report import Report
 
 
 class Evaluator:
@@ -173,7 +175,7 @@ class Evaluator:
             self.reset()
         return {prefix + key: value for key, value in results.items()}
 
-    def report(self) -> Report:
+    def report(self) -> "Report":
         """The report that `gpueval.evaluate` gives for these metrics, broken down by the batches' `groups`.
 
         Examples:
@@ -182,6 +184,9 @@ class Evaluator:
             >>> evaluator.report().groups["DE"]["accuracy"]
             1.0
         """
+        from gpueval.report.findings import Source
+        from gpueval.report.report import report_of
+
         whole = self._whole()
         with (rows := whole._rows).backend as backend:
             ids = rows.group_keys() if rows.grouped else None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import Array
-from gpueval.backends.ordered import Ordered, Steps
+from gpueval.backends.ordered import Ordered, Steps, in_range
 from gpueval.checks import listed, quietly, require_number, require_option, warn
 from gpueval.metrics.averaging import ratio, weighted_mean
 from gpueval.summaries.ranking import Ranking
@@ -24,11 +24,13 @@ def per_pair(ordered: Ordered, mass: Any, name: str) -> Any:
 
 
 def area_under_roc(ordered: Ordered) -> Any:
+    ordered = in_range(ordered)
     return per_pair(ordered, ordered.twice_wins() * 0.5, "The AUC")
 
 
 def partial_area_under_roc(ordered: Ordered, max_fpr: float) -> Any:
     """The area up to `max_fpr`, rescaled as McClish did so that chance is 0.5 and perfection 1."""
+    ordered = in_range(ordered)
     most = max_fpr * ordered.negatives
 
     def trapezoid(xp: Any, steps: Steps) -> Array:
@@ -51,6 +53,7 @@ def area_under_precision(ordered: Ordered) -> Any:
 
 def widest_gap(ordered: Ordered, corners: bool = False) -> Any:
     """max |tpr - fpr| over the steps; or over the `corners` of their boxes, which bounds it within the steps."""
+    ordered = in_range(ordered)
     positives, negatives = ordered.positives, ordered.negatives
 
     def gap(xp: Any, steps: Steps) -> Array:
@@ -102,11 +105,12 @@ def _one_against_one(ranking: Ranking, average: str | None) -> Any:
     cell = xp.astype(cell, xp.int64, copy=False)
     mass = backend.to_host(backend.bincount(cell, k * (1 if n_groups is None else n_groups), first.weight))
     mass = mass.reshape(k if n_groups is None else (n_groups, k)) * 1.0
+    rate = mass / mass.sum(axis=-1, keepdims=True)
     _warn_of_undefined(ranking, mass == 0, "are left out")
 
     def against_others(j: int) -> tuple[Any, Any]:
-        own = mass[..., j : j + 1]
-        share = (own + mass if average == "weighted" else 1.0) * ((mass > 0) & (own > 0) & (np.arange(k) != j))
+        own = rate[..., j : j + 1]
+        share = (own + rate if average == "weighted" else 1.0) * ((mass > 0) & (own > 0) & (np.arange(k) != j))
         per_mass = np.where(np.arange(k) == j, 1.0, share) / np.where(mass > 0, mass, 1.0)
         rows = ranking.rows(j)
         weight = backend.take(backend.asarray(per_mass.ravel()), cell)
@@ -148,6 +152,7 @@ def ks(summaries: Summaries) -> Any:
 
 
 def highest_tpr(ordered: Ordered, fpr: float, optimistic: bool = False) -> Any:
+    ordered = in_range(ordered)
     negatives = ordered.negatives
 
     def found(xp: Any, steps: Steps) -> Array:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import Array
-from gpueval.backends.ordered import Ordered, Steps
+from gpueval.backends.ordered import Ordered, Steps, in_range
 from gpueval.metrics.areas import highest_tpr, ks, over_columns, per_pair, precision_at, tpr_within, widest_gap
 from gpueval.metrics.averaging import ratio
 from gpueval.summaries.source import Summaries
 
 
 def _tied_share(ordered: Ordered) -> Any:
+    ordered = in_range(ordered)
     tied = ordered.sum(lambda xp, steps: (steps.tp - steps.tp_before) * (steps.fp - steps.fp_before))
     return per_pair(ordered, 0.5 * tied, "The AUC")
 

@@ -110,7 +110,7 @@ def _gain(summaries: Summaries) -> tuple[Array, ...]:
 def _lift(summaries: Summaries) -> tuple[Array, ...]:
     table, p, n = _table(summaries, negatives=False)
     return points(
-        table, lambda score, tp, fp: ((tp + fp) / (p + n), tp * (p + n) / ((tp + fp) * p), score), origin=False
+        table, lambda score, tp, fp: ((tp + fp) / (p + n), tp / p / ((tp + fp) / (p + n)), score), origin=False
     )
 
 

@@ -1,5 +1,6 @@
 """A metric of predicted labels at every threshold, from one sort."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,6 +27,7 @@ class AtThresholds(Summaries):
     def __init__(self, xp: Any, tp: Array, fp: Array, ordered: Ordered, classes: Sequence[Any]) -> None:
         self.xp, self.setup, self.classes, self.whole = xp, BINARY_TASK, classes, ordered.whole
         self.tp, self.fp, self.fn, self.tn = tp, fp, float(ordered.positives) - tp, float(ordered.negatives) - fp
+        self.total = float(ordered.positives + ordered.negatives)
 
     def confusion(self, matrix: bool = False) -> Confusion:
         xp, tp, fp, fn, tn = self.xp, self.tp, self.fp, self.fn, self.tn
@@ -37,7 +39,9 @@ class AtThresholds(Summaries):
 
 
 def _youden(at: AtThresholds) -> Array:
-    return (at.tp * at.tn - at.fp * at.fn) / ((at.tp + at.fn) * (at.fp + at.tn))  # whole counts tie exactly
+    """Over one denominator, so that whole counts tie exactly; times a power of two, so that it cannot overflow."""
+    tp, fp, fn, tn = (mass * 2.0 ** -math.frexp(at.total)[1] for mass in (at.tp, at.fp, at.fn, at.tn))
+    return (tp * tn - fp * fn) / ((tp + fn) * (fp + tn))
 
 
 def _objective(metric: str | Metric, cost_matrix: Any) -> tuple[Callable[[AtThresholds], Array], float]:

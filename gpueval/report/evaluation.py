@@ -105,7 +105,7 @@ def evaluate(
             for name, panel in job.panels.items()
         }
         contents = contents_of(sources, study.size, None if by is None else study.keys["by"].classes)
-        if task == "regression" and len(study.classes) == 1:
+        if task == "regression" and len(study.classes) == 1 and metrics is None:  # it costs two more passes
             for name, findings in contents.models.items():
                 findings.details["residuals"] = residual_grid(job.batch(name))
         if design and contents.scalars:

@@ -44,9 +44,9 @@ class Confusion:
         matrix = self.matrix
         tp = matrix.diagonal(axis1=-2, axis2=-1)
         if self.whole:
-            return one_against_rest(tp, matrix.sum(axis=-2) - tp, matrix.sum(axis=-1) - tp)
+            return one_against_rest(tp, matrix.sum(axis=-2) - tp, matrix.sum(axis=-1) - tp, True)
         errors = matrix * ~np.eye(matrix.shape[-1], dtype=bool)  # subtracting a large weight would lose a small one
-        return one_against_rest(tp, errors.sum(axis=-2), errors.sum(axis=-1))
+        return one_against_rest(tp, errors.sum(axis=-2), errors.sum(axis=-1), False)
 
     @once
     def actual(self) -> Array:
@@ -66,17 +66,16 @@ class Confusion:
         return self.xp.astype(mass, self.xp.int64) if self.whole else mass
 
 
-def one_against_rest(tp: np.ndarray, fp: np.ndarray, fn: np.ndarray) -> Counts:
+def one_against_rest(tp: np.ndarray, fp: np.ndarray, fn: np.ndarray, whole: bool) -> Counts:
     if tp.shape[-1] == 2:
         return Counts(tp, fp, fn, tp[..., ::-1])
-    return Counts(tp, fp, fn, np.maximum(sum_of_others(np, tp + fn) - fp, 0))
-
-
-def sum_of_others(xp: Any, mass: Array) -> Array:
-    """For each class, the mass of the rest. Subtracting from the total would cancel for a dominant class."""
-    total = xp.sum(mass, axis=-1, keepdims=True)
-    dominant = mass > 0.75 * total
-    return xp.where(dominant, xp.sum(xp.where(dominant, 0.0, mass), axis=-1, keepdims=True), total - mass)
+    actual = tp + fn
+    total = actual.sum(axis=-1, keepdims=True)
+    if whole:
+        return Counts(tp, fp, fn, total - actual - fp)
+    dominant = actual > 0.75 * total  # taking such a class from the total would lose the small rest
+    others = np.where(dominant, np.where(dominant, 0, actual).sum(axis=-1, keepdims=True), total - actual)
+    return Counts(tp, fp, fn, np.maximum(others - fp, 0))
 
 
 @dataclass(frozen=True)
@@ -113,5 +112,5 @@ class ConfusionRecipe(CountRecipe):
             return Confusion(classes, counts=counts, multilabel=True, whole=whole)
         if self.matrix:
             return Confusion(classes, matrix=table, whole=whole)
-        counts = one_against_rest(table[..., 0, :], table[..., 3, :], table[..., 1, :])
+        counts = one_against_rest(table[..., 0, :], table[..., 3, :], table[..., 1, :], whole)
         return Confusion(classes, counts=counts, whole=whole)

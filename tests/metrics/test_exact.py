@@ -103,6 +103,14 @@ def test_curves_and_their_extremes(on):
         assert best == (threshold[cost.argmin()], approx(cost.min()))
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_extreme_weights(on, scale):
+    arguments, weight = (on([0, 1, 0, 1]), on([0.1, 0.4, 0.6, 0.9])), on(np.array([1, 1, 1, 2]) * scale)
+    assert m.best_threshold(*arguments, metric="youden", sample_weight=weight) == (0.9, approx(2 / 3))
+    assert on.host(m.lift_curve(*arguments, sample_weight=weight)[1]).tolist() == approx([5 / 3, 10 / 9, 1.25, 1])
+    assert m.group_auc_score(*arguments, groups=[7] * 4, sample_weight=weight) == approx(5 / 6)
+
+
 def test_a_cost_matrix_is_refused_where_its_order_is_ambiguous(on):
     y, bad = ["bad", "good", "good", "bad"], on([0.9, 0.2, 0.5, 0.4])
     with pytest.raises(ValueError, match="mapping"):

@@ -40,6 +40,15 @@ def test_whole_weights_equal_repeated_rows(task, metric):
 
 
 @pytest.mark.parametrize(("task", "metric"), CASES)
+@pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
+def test_the_scale_of_the_weights_does_not_matter(task, metric, scale):
+    *arrays, weight, groups = data(task)
+    is_total = metric.table_name.endswith(("confusion_matrix", "cost", "sum_squared_error"))
+    found = one_shot(NUMPY, metric, task, *arrays, weight * scale, groups) / (scale if is_total else 1)
+    close(found, one_shot(NUMPY, metric, task, *arrays, weight, groups))
+
+
+@pytest.mark.parametrize(("task", "metric"), CASES)
 def test_inputs_are_checked_and_never_written_to(task, metric):
     arrays = [array.astype(float) for array in data(task)]
 

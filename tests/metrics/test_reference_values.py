@@ -10,13 +10,11 @@ from gpueval import metrics as m
 
 @pytest.fixture
 def load(reference_data):
-    references = pd.read_csv(reference_data / "reference_values.csv", float_precision="round_trip")
+    references = pd.read_csv(reference_data / "reference_values.csv")
 
     def load(name):
         values = references[references.file == name]
-        return pd.read_csv(reference_data / name, float_precision="round_trip"), dict(
-            zip(values.metric, values.value, strict=True)
-        )
+        return pd.read_csv(reference_data / name), dict(zip(values.metric, values.value, strict=True))
 
     return load
 
