@@ -35,11 +35,8 @@ def locate(*arguments: Any) -> Backend:
 
 
 def _finder_for(argument: Any) -> Callable[[Any], Backend] | None:
-    if hasattr(argument, "__dask_graph__") and not hasattr(argument, "xindexes"):
-        raise ValueError(
-            "A Dask collection would have to be gathered onto this machine. "
-            "Use gpueval.integrations.dask.evaluate, or call .compute() on it first."
-        )
+    if hasattr(argument, "__dask_graph__"):
+        return _unless_lazy
     if array_api_compat.is_torch_array(argument):
         return lambda tensor: _for_torch(tensor.device)
     if array_api_compat.is_cupy_array(argument):
@@ -51,6 +48,15 @@ def _finder_for(argument: Any) -> Callable[[Any], Backend] | None:
     if hasattr(argument, "__array_namespace__") and not isinstance(argument, (np.ndarray, np.generic)):
         return lambda array: portable(array_api_compat.array_namespace(array), array.device)
     return None
+
+
+def _unless_lazy(collection: Any) -> Backend:
+    if collection.__dask_graph__() is not None:  # None is an xarray that is in memory
+        raise ValueError(
+            "A Dask collection would have to be gathered onto this machine. "
+            "Use gpueval.integrations.dask.evaluate, or call .compute() on it first."
+        )
+    return HOST
 
 
 @cache

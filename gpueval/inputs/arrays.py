@@ -23,7 +23,7 @@ def is_sparse(x: Any) -> bool:
 
 def is_device_array(x: Any) -> bool:
     """Is `x` an array of a library other than NumPy? `locate` must have seen it."""
-    return FINDERS.get(type(x)) is not None
+    return FINDERS.get(type(x)) is not None and not hasattr(x, "__dask_graph__")
 
 
 def host_array(name: str, x: Any) -> np.ndarray:

@@ -158,6 +158,14 @@ def test_a_dask_array_is_not_gathered():
         m.accuracy_score(array, array)
 
 
+def test_an_xarray_is_read_only_if_it_is_in_memory():
+    pytest.importorskip("dask")
+    array = pytest.importorskip("xarray").DataArray(TRUE)
+    assert m.accuracy_score(array, array) == 1
+    with pytest.raises(ValueError, match="gathered"):
+        m.accuracy_score(array, array.chunk(2))
+
+
 @pytest.mark.parametrize("function", [m.roc_auc_score, m.roc_curve, m.f1_score, m.r2_score, m.log_loss])
 @pytest.mark.parametrize("n", [10, 300_000])
 def test_inputs_are_not_referenced_afterwards(function, n):
