@@ -1,5 +1,6 @@
 """One `LocalCluster` of two worker processes, on loopback."""
 
+import gc
 import os
 import pickle
 import platform
@@ -88,6 +89,7 @@ def test_a_bad_value_is_raised_on_the_client():
 
 def test_the_client_gets_little_and_the_cluster_keeps_nothing(client, monkeypatch):
     monkeypatch.setattr(shuffle, "MOST_BLOCK", 1 << 20)
+    gc.collect()  # an earlier test's traceback may still hold tasks, which would finish during this one
     before = held_keys(client)
     compute, received, sent = Parts.compute, [], []
 

@@ -72,7 +72,7 @@ def evaluate(
         made = OnePass(partitions, found, argument, panel.plan, bins)
         sources[name] = Source(panel, made.summaries(), None if by is None else made.summaries("by"))
     contents = contents_of(sources, found.rows, found.values.get("by"))
-    if task == "regression" and len(study.classes) == 1:
+    if task == "regression" and len(study.classes) == 1 and metrics is None:
         for name, findings in contents.models.items():
             passes = PassPerRequest(partitions, found, models[name][0], sources[name].panel.plan)
             findings.details["residuals"] = residual_grid(passes)
