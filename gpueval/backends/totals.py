@@ -1,15 +1,15 @@
 """The layout and the merge of float64 totals, shared by every backend.
 
 A table of totals has one row per slot. Slot 0 is the weight and slot 1 the number of rows; each term follows.
-A "sum" or a "max" takes one slot. A "spread" takes three: a pivot (a value near its own), the mean's distance from
-the pivot, and the sum of squared distances from the mean. So a constant has exactly no spread, wherever it lies.
+A "sum", a sum of "squares" or a "max" takes one slot. A "spread" takes three: a pivot (a value near its own), the
+mean's distance from the pivot, and the sum of squared distances from the mean. So a constant has exactly no spread.
 """
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-SLOTS = {"sum": 1, "max": 1, "spread": 3}
+SLOTS = {"sum": 1, "squares": 1, "max": 1, "spread": 3}
 
 
 def slots(kinds: Sequence[str]) -> Iterator[tuple[str, int]]:

@@ -20,6 +20,10 @@ from gpueval.summaries.source import Summaries
 _ABOVE_MINUS_ONE = Check("a logarithmic error needs finite values above -1", np.nextafter(-1, 0).item(), LARGEST)
 
 
+def error(xp: Any, reading: Reading) -> Array:
+    return reading.error
+
+
 def squared_error(xp: Any, reading: Reading) -> Array:
     return xp.square(reading.error)
 
@@ -29,7 +33,8 @@ def absolute_error(xp: Any, reading: Reading) -> Array:
 
 
 def relative_error(xp: Any, reading: Reading) -> Array:
-    return xp.abs(reading.error) / xp.clip(xp.abs(reading.y_true), sys.float_info.epsilon, None)
+    size = xp.clip(xp.abs(reading.y_true), sys.float_info.epsilon, None)
+    return xp.abs(reading.error) / size
 
 
 def squared_log_error(xp: Any, reading: Reading) -> Array:
@@ -47,7 +52,7 @@ def negated_squared_error(xp: Any, reading: Reading) -> Array:
     return -xp.square(reading.error)
 
 
-SQUARED_ERROR = Term(squared_error)
+SQUARED_ERROR = Term(error, kind="squares")
 
 
 def sse(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:

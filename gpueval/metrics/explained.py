@@ -12,7 +12,7 @@ from gpueval.backends import Array
 from gpueval.checks import warn
 from gpueval.metrics.averaging import over_outputs
 from gpueval.metrics.calling import of_values
-from gpueval.metrics.errors import SQUARED_ERROR
+from gpueval.metrics.errors import SQUARED_ERROR, error
 from gpueval.summaries.moments import Moment, Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
@@ -20,10 +20,6 @@ from gpueval.summaries.source import Summaries
 
 def target(xp: Any, reading: Reading) -> Array:
     return reading.y_true
-
-
-def error(xp: Any, reading: Reading) -> Array:
-    return reading.error
 
 
 TARGET_SPREAD = Term(target, kind="spread")
@@ -41,12 +37,12 @@ def explained(loss: Moment, null: np.ndarray, force_finite: bool = True, least_r
 
 
 def r2(summaries: Summaries, multioutput: Any = "uniform_average", force_finite: bool = True) -> Any:
-    loss, spread = summaries.moments(SQUARED_ERROR, TARGET_SPREAD)
+    spread, loss = summaries.moments(TARGET_SPREAD, SQUARED_ERROR)
     return over_outputs(explained(loss, spread.value, force_finite), multioutput, spread.value)
 
 
 def explained_variance(summaries: Summaries, multioutput: Any = "uniform_average", force_finite: bool = True) -> Any:
-    loss, spread = summaries.moments(Term(error, kind="spread"), TARGET_SPREAD)
+    spread, loss = summaries.moments(TARGET_SPREAD, Term(error, kind="spread"))
     return over_outputs(explained(loss, spread.value, force_finite, least_rows=1), multioutput, spread.value)
 
 

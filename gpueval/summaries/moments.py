@@ -16,7 +16,7 @@ class Term(NamedTuple):
 
     function: Callable[..., Array]
     arguments: tuple[Any, ...] = ()
-    kind: str = "sum"  # or "max" or "spread"
+    kind: str = "sum"  # or "squares", "max" or "spread"
     whole_rows: bool = False  # one value per row, even where the task has separate columns
 
 
@@ -71,6 +71,7 @@ class MomentsRecipe:
     def per_row(self, xp: Any, rows: Rows) -> tuple[Array, ...]:
         """The weight, then each term, all the same shape: what `by_group` needs to know of each row."""
         values, weight = self(xp, rows)
+        values = [x * x if kind == "squares" else x for kind, x in zip(self.kinds, values, strict=True)]
         ones = xp.ones_like(values[0])
         return (ones if weight is None else ones * weight, *values)
 
@@ -89,7 +90,7 @@ class MomentsRecipe:
         divisor = xp.where(mass > 0, mass, 1.0)
         table = [mass, xp.astype(backend.bincount(group, size), xp.float64)]
         for kind, term in zip(self.kinds, terms, strict=True):
-            if kind == "sum":
+            if kind in ("sum", "squares"):
                 table.append(total(term))
             elif kind == "max":
                 table.append(backend.binmax(group, size, term))

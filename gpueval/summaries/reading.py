@@ -99,7 +99,10 @@ class Reading:
 
     @once
     def error(self) -> Array:
-        return self.y_true - self.y_pred
+        names = self.names
+        if "y_true" in vars(self):
+            return self.y_true - self._values(names[1], self.raw_pred)
+        return self._values(names[0], self.raw_true) - self._values(names[1], self.raw_pred)  # in place, for NumPy
 
     @once
     def score(self) -> Array:

@@ -127,7 +127,7 @@ def _totalled(backend: Backend, recipe: MomentsRecipe, rows: Rows) -> Callable[[
         if kind == "spread":
             pivots.append(xp.sum(term * weight, axis=0) / xp.sum(weight, axis=0))
             summed += [(term - pivots[-1]) * weight, (term - pivots[-1]) ** 2 * weight]
-        elif kind == "sum":
+        elif kind in ("sum", "squares"):
             summed.append(term * weight)
     design, width = xp.concat([part.T for part in summed]), weight.shape[1]
     maxima = [term for kind, term in zip(recipe.kinds, terms, strict=True) if kind == "max"]
@@ -137,7 +137,7 @@ def _totalled(backend: Backend, recipe: MomentsRecipe, rows: Rows) -> Callable[[
         mass, drawn, *rest = backend.to_host(design @ counts.T).reshape(-1, width, n)
         slots, sums, pivot, greatest = [mass, drawn], iter(rest), iter(pivots), iter(maxima)
         for kind in recipe.kinds:
-            if kind == "sum":
+            if kind in ("sum", "squares"):
                 slots.append(next(sums))
             elif kind == "max":
                 present = xp.where(counts[:, :, None] > 0, next(greatest), -xp.inf)

@@ -68,7 +68,8 @@ class Total(Template):
         row = [mass, counted]  # the totals of one row
         for number, kind in enumerate(self.kinds):
             term = f"{{{number}}}"
-            row += {"sum": [f"{term} * {mass}"], "max": [term], "spread": [term, "0.0", "0.0"]}[kind]
+            sums = {"sum": [f"{term} * {mass}"], "squares": [f"{term} * {term} * {mass}"]}
+            row += (sums | {"max": [term], "spread": [term, "0.0", "0.0"]})[kind]
         merges = ", ".join(f"{kind.title()}At<{slot}>" for kind, slot in slots(self.kinds))
         definitions = f"constexpr int SLOTS = {len(empty_totals(self.kinds))};\n#define TERMS {merges}"
         return Fused([Statement("sink.add({{{{" + ", ".join(row) + "}}}});", tuple(values))], definitions)

@@ -21,7 +21,7 @@ _PARTS_PER_WAVE = 16
 
 class NumpyBackend(Backend):
     name = "numpy"
-    block_rows = 1 << 17
+    block_rows = 1 << 18
     block_values = 1 << 18
     each = staticmethod(threads.each)
 
@@ -50,6 +50,10 @@ class NumpyBackend(Backend):
             bits <<= 16
             return bits.view(np.float32)
         return x.astype(np.float32)
+
+    def spans(self, n: int) -> list[slice]:
+        step = self.block_rows // 2  # a row program makes more calls a block, so it gains more from a long one
+        return [slice(start, min(start + step, n)) for start in range(0, n, step)]
 
     def collect(self, function: Callable[[Any], Any], items: Sequence[Any], most: int) -> tuple[Array, ...]:
         if len(items) <= 2:

@@ -11,6 +11,7 @@ from gpueval.checks import FINITE, NOT_NAN, BadValue, Check
 _UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 _FEW_COLUMNS = 32  # NumPy pays per row along a short last axis, so such blocks are stored column by column
 _MANY_ROWS = 1024
+_DOT = 128  # values in each dot product: NumPy releases the GIL only for many, and BLAS starts threads for a long one
 _SMALL = 1 << 13  # values, below which `argmin` is quicker than `min`, for having less to set up
 
 
@@ -63,6 +64,13 @@ class NumpyOps(Ops):
 
     def comparable(self, x: np.ndarray) -> np.ndarray:
         return x if x.dtype.kind == "f" or x.dtype == np.uint64 else x.astype(np.int64, copy=False)
+
+    def sum_of_products(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if a.ndim > 1 or b.ndim > 1:
+            return np.einsum("i...,i...", a, b)
+        even = len(a) - len(a) % _DOT
+        rest = a[even:] @ b[even:]
+        return np.vecdot(a[:even].reshape(-1, _DOT), b[:even].reshape(-1, _DOT)).sum() + rest if even else rest
 
     def best(self, argument: str, scores: np.ndarray) -> np.ndarray:
         n, k = scores.shape

@@ -78,14 +78,19 @@ class Totals:
 
     def _reduce(self, xp: Any, n: int, terms: list[Array], weight: Array) -> np.ndarray:
         def total(x: Array) -> Array:
-            return xp.sum(x if weight is None else x * weight, axis=0)
+            return xp.sum(x, axis=0) if weight is None else xp.sum_of_products(x, weight)
+
+        def squares(x: Array) -> Array:
+            return xp.sum_of_products(x, x if weight is None else x * weight)
 
         present = weight > 0 if weight is not None and weight.ndim == 2 and weight.shape[1] > 1 else None
         mass = n if weight is None else xp.sum(weight, axis=0)
         slots = [mass, n if present is None else xp.sum(xp.wide(present), axis=0)]
         for kind, term in zip(self.kinds, terms, strict=True):
-            if kind == "sum":
-                slots.append(total(term if present is None else xp.where(present, term, 0.0)))
+            if kind in ("sum", "squares"):
+                slots.append(
+                    (total if kind == "sum" else squares)(term if present is None else xp.where(present, term, 0.0))
+                )
                 continue
             largest = None
             if kind == "max" or present is not None:
@@ -99,9 +104,10 @@ class Totals:
                 pivot = pivot + total(term - pivot) / divisor
             shifted = term - pivot
             mean = total(shifted) / divisor
-            shifted -= mean
-            shifted *= shifted
-            slots += [pivot, mean, total(shifted)]
+            spread = (about_pivot := squares(shifted)) - mass * mean * mean
+            if not xp.all(100 * spread >= about_pivot):  # the pivot is an outlier, so too much has cancelled
+                spread = squares(shifted - mean)
+            slots += [pivot, mean, spread]
         table = np.empty((len(slots), *self.shape))
         for slot, value in enumerate(slots):
             table[slot] = value if value is n else self.backend.to_host(value)

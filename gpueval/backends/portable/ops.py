@@ -41,6 +41,10 @@ class Ops:
         """`x` in the cheapest dtype that the namespace orders exactly. Only to be compared with itself."""
         return x if self.isdtype(x.dtype, "real floating") else self.astype(x, self.int64, copy=False)
 
+    def sum_of_products(self, a: Array, b: Array) -> Array:
+        """The sum of `a * b` over the rows. This one is for accumulators, not for row programs."""
+        return self.sum(a * b, axis=0)
+
     def best(self, argument: str, scores: Array) -> Array:
         """Each row's highest-scoring column, the lowest among equals. NaN is refused."""
         self.require(argument, NOT_NAN, scores)

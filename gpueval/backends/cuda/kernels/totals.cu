@@ -13,6 +13,9 @@ struct SumAt {
 };
 
 template <int AT>
+using SquaresAt = SumAt<AT>;
+
+template <int AT>
 struct MaxAt {
   static INLINE void merge(Table& a, const Table& b) { a.slot[AT] = greatest(a.slot[AT], b.slot[AT]); }
 };
