@@ -215,7 +215,7 @@ class Evaluator:
 
     def _config(self) -> dict[str, Any]:
         settings = ("task", "num_classes", "from_logits", "threshold", "ignore_index", "bins")
-        metrics = {key: stored.described(metric, self.task) for key, metric in self.metrics.items()}
+        metrics = {key: stored.described(metric, self._panel.setup) for key, metric in self.metrics.items()}
         return {**{name: getattr(self, name) for name in settings}, "metrics": metrics}
 
     def state_dict(self) -> dict[str, Any]:

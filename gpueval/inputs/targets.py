@@ -17,9 +17,9 @@ _EITHER = Check("there are more than two labels", 1, 1)
 
 
 def read_scored(
-    backend: Backend, y_true: Any, y_score: Any, sample_weight: Any, name: str = "y_score"
+    backend: Backend, y_true: Any, y_score: Any, sample_weight: Any, name: str = "y_score", columns: Any = None
 ) -> tuple[Labels, Rows]:
-    """The labels, and the rows with those labels' raw values. Only the number of rows is compared."""
+    """The labels, and the rows with those labels' raw values. `columns` is the caller's `labels`."""
     labels = read_labels(backend, "y_true", y_true)
     truth, score = squeezed("y_true", labels.values), squeezed(name, numbers(backend, name, y_score))
     if truth.shape[0] != score.shape[0] or (truth.ndim == 2 and truth.shape != score.shape):
@@ -27,6 +27,14 @@ def read_scored(
     if truth.ndim == 2 and labels.names is not None:
         raise ValueError("A y_true with several columns must hold 0 and 1, but it holds text.")
     weight = per_row(backend, "sample_weight", sample_weight, truth)
+    if score.ndim > truth.ndim and hasattr(y_score, "columns"):
+        order = encode_classes(backend, "y_true", labels, weight).classes if columns is None else columns
+        order, headings = label_list("labels", order), list(y_score.columns)
+        if headings != order and set(headings) == set(order) and headings != list(range(len(headings))):
+            raise ValueError(
+                f"The columns of {name} are named {listed(headings)}, but would be read as {listed(order)}. "
+                "Reorder them, or give their order as labels."
+            )
     return labels, Rows(truth, score, weight, None, None, None, None, 1, None, ("y_true", name))
 
 

@@ -49,7 +49,7 @@ def roc_auc_score(
     if multi_class != "raise":
         require_option("multi_class", multi_class, ("raise", "ovr", "ovo"))
     with locate(y_score, y_true, sample_weight) as backend:
-        truth, rows = read_scored(backend, y_true, y_score, sample_weight)
+        truth, rows = read_scored(backend, y_true, y_score, sample_weight, columns=labels)
         options: dict[str, Any] = {"average": average, "max_fpr": max_fpr}
         if rows.y_pred.ndim == 1:
             return of_binary_rows(roc_auc, backend, truth, rows, pos_label, declared_or_greatest(pos_label), **options)

@@ -36,14 +36,21 @@ def explained(loss: Moment, null: np.ndarray, force_finite: bool = True, least_r
     return share
 
 
+def _of_variance(loss: Moment, spread: Moment, multioutput: Any, force_finite: bool, least_rows: int) -> Any:
+    vanished = (spread.value < 1e-280) & (spread.size > 0) & (spread.size < 1e-140)
+    if (vanished | (~np.isfinite(spread.value) & (spread.weight > 0))).any():
+        raise ValueError("y_true is so large or so small that its squares do not fit in float64. Rescale it.")
+    return over_outputs(explained(loss, spread.value, force_finite, least_rows), multioutput, spread.value)
+
+
 def r2(summaries: Summaries, multioutput: Any = "uniform_average", force_finite: bool = True) -> Any:
     spread, loss = summaries.moments(TARGET_SPREAD, SQUARED_ERROR)
-    return over_outputs(explained(loss, spread.value, force_finite), multioutput, spread.value)
+    return _of_variance(loss, spread, multioutput, force_finite, least_rows=2)
 
 
 def explained_variance(summaries: Summaries, multioutput: Any = "uniform_average", force_finite: bool = True) -> Any:
     spread, loss = summaries.moments(TARGET_SPREAD, Term(error, kind="spread"))
-    return over_outputs(explained(loss, spread.value, force_finite, least_rows=1), multioutput, spread.value)
+    return _of_variance(loss, spread, multioutput, force_finite, least_rows=1)
 
 
 def r2_score(

@@ -69,7 +69,7 @@ def top_k_accuracy_score(
         2.0
     """
     with locate(y_score, y_true, sample_weight) as backend:
-        truth, rows = read_scored(backend, y_true, y_score, sample_weight)
+        truth, rows = read_scored(backend, y_true, y_score, sample_weight, columns=labels)
         low, high = backend.extent(rows.y_pred) if rows.y_pred.ndim == 1 else (0, 1)
         even = 0.0 if low < 0 or high > 1 else 0.5
         return _of_class_scores(top_k, backend, truth, rows, labels, k=k, normalize=normalize, _even=even)
@@ -83,5 +83,5 @@ def hinge_loss(y_true: Any, pred_decision: Any, *, labels: Any = None, sample_we
         0.25
     """
     with locate(pred_decision, y_true, sample_weight) as backend:
-        truth, rows = read_scored(backend, y_true, pred_decision, sample_weight, "pred_decision")
+        truth, rows = read_scored(backend, y_true, pred_decision, sample_weight, "pred_decision", labels)
         return _of_class_scores(hinge, backend, truth, rows, labels)

@@ -99,8 +99,8 @@ def metric(name: str, **options: Any) -> Metric:
         >>> metric("fbeta_macro", beta=2)
         metric('fbeta', average='macro', beta=2)
     """
-    if not (parsed := _parse(name)):
-        raise _unknown(name)
+    if not (parsed := _parse(str(name))):
+        raise _unknown(str(name))
     table_name, implied = parsed
     pos_label, allowed = options.pop("pos_label", None), parameters(TABLE[table_name].formula)
     for option in options:

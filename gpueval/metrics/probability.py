@@ -114,7 +114,7 @@ def of_probabilities(
 ) -> Any:
     """scikit-learn's Brier scores need `pos_label` for text; its log losses instead need both classes to be known."""
     with locate(y_proba, y_true, weight) as backend:
-        truth, rows = read_scored(backend, y_true, y_proba, weight, "y_proba")
+        truth, rows = read_scored(backend, y_true, y_proba, weight, "y_proba", labels)
         if rows.y_pred.ndim == 1:
             choose = declared_or_greatest(pos_label)
             if labels is not None:

@@ -26,6 +26,7 @@ class Moment(NamedTuple):
     value: np.ndarray  # the sum, the maximum, or the sum of squared distances from the mean
     weight: np.ndarray
     rows: np.ndarray
+    size: Any = 0.0  # of a spread: about how large its values are
 
     @property
     def mean(self) -> np.ndarray:
@@ -112,4 +113,9 @@ class MomentsRecipe:
         """One `Moment` per term."""
         table = np.moveaxis(table, 1, -1) if self.columns else table[..., None]
         weight, rows = table[0], table[1]
-        return [Moment(table[slot + 2 * (kind == "spread")], weight, rows) for kind, slot in slots(self.kinds)]
+        return [
+            Moment(table[slot + 2], weight, rows, abs(table[slot]) + abs(table[slot + 1]))
+            if kind == "spread"
+            else Moment(table[slot], weight, rows)
+            for kind, slot in slots(self.kinds)
+        ]

@@ -95,6 +95,21 @@ def test_options_are_part_of_the_configuration():
     assert costed([[0, 1], [2, 0]]).merge(costed(np.array([[0.0, 1], [2, 0]]))).count == 0
 
 
+@pytest.mark.parametrize("task", WIDTHS)
+def test_terms_of_your_own_are_told_apart(task):
+    def powered(power):
+        def term(xp, y_true, y_pred):
+            return (xp.pick(y_pred, y_true) if task == "multiclass" else xp.abs(y_true - y_pred)) ** power
+
+        made = evaluator(task, gpueval.mean_metric(term, greater_is_better=False))
+        made.update(*data(task)[:2])
+        return made
+
+    assert powered(2).merge(powered(2)).count == 180
+    with pytest.raises(ValueError, match="differ in metrics"):
+        powered(2).merge(powered(3))
+
+
 def test_the_order_of_the_metrics_does_not_matter():
     first, second = Evaluator(["mae", "mse"], task="regression"), Evaluator(["mse", "mae"], task="regression")
     second.update([0], [3])

@@ -48,6 +48,8 @@ NAN, INF = np.nan, np.inf
         (m.mean_squared_error, [[0, 1]], [0, 1], {}, r"shape \(1, 2\)"),
         (m.mean_squared_error, np.ones((2, 2, 2)), np.ones((2, 2, 2)), {}, "one or two axes"),
         (m.mean_squared_error, [0, 1], [1j, 0], {}, "y_pred must hold real numbers"),
+        (m.r2_score, [1e-200, 2e-200], [2e-200, 1e-200], {}, "squares do not fit"),
+        (m.r2_score, [1e200, -1e200], [1e200, 0], {}, "squares do not fit"),
         (m.mean_squared_log_error, [0, 1], [-1, 0], {}, "y_pred contains -1"),
         (m.mean_poisson_deviance, [0, 1], [0, 1], {}, "y_pred contains 0"),
         (m.weighted_accuracy_score, [0, 1], [0, 2], {"class_weight": {0: 1, 1: 1}}, "2 is missing"),
