@@ -22,7 +22,7 @@ def all_cases() -> list[Case]:
     return [case for name in names for case in importlib.import_module(f"bench.cases.{name}").CASES]
 
 
-def measure(case: Case) -> dict:
+def measure(case: Case, budget: float = BUDGET) -> dict:
     """Median seconds per contender. They take turns, so that a slow spell of the machine hits them all."""
     contenders, wait = case.build(), case.wait or (lambda: None)
 
@@ -36,11 +36,11 @@ def measure(case: Case) -> dict:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         first = {name: once(call) for name, call in contenders.items()}
-        times = {name: [seconds] if seconds > 3 * BUDGET else [] for name, (seconds, _) in first.items()}
+        times = {name: [seconds] if seconds > max(3 * budget, 0.5) else [] for name, (seconds, _) in first.items()}
         for turn in range(1, ROUNDS + 1):
             for name, call in contenders.items():
                 spent = sum(times[name])
-                while spent < BUDGET * turn / ROUNDS or (name == "gpueval" and len(times[name]) < turn and spent < 10):
+                while spent < budget * turn / ROUNDS or (name == "gpueval" and len(times[name]) < turn and spent < 10):
                     times[name].append(once(call)[0])
                     spent += times[name][-1]
     if case.agree:
@@ -61,11 +61,11 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}" if seconds * scale < 999.5 else f"{seconds * scale:.0f} {unit}"
 
 
-def run(cases: list[Case]) -> list[dict]:
+def run(cases: list[Case], budget: float = BUDGET) -> list[dict]:
     print("| Case | gpueval | Fastest peer | Ratio | Goal |\n| --- | --- | --- | --- | --- |")
     results = []
     for case in cases:
-        results.append(result := measure(case))
+        results.append(result := measure(case, budget))
         peer = f"{duration(result['peers'][result['peer']])} ({result['peer']})" if result["peer"] else ""
         ratio = f"{result['ratio']:.{3 if result['ratio'] < 999 else 5}g}x" if result["peer"] else ""
         goals = [f"{case.goal:.3g}x"] if case.goal else []
@@ -79,10 +79,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the cases whose name has all of these")
     parser.add_argument("--suite", default="goals", choices=["goals", "functions", "wide", "scale", "gpu"])
+    parser.add_argument("--seconds", type=float, default=BUDGET, help="how long to repeat each contender for")
     parser.add_argument("--json", type=Path, help="also write the results here")
     options = parser.parse_args()
     cases = [c for c in all_cases() if c.suite == options.suite and all(word in c.name for word in options.words)]
-    results = run(cases)
+    results = run(cases, options.seconds)
     if ratios := [result["ratio"] for result in results if result["ratio"]]:
         mean, missed = statistics.geometric_mean(ratios), sum(not result["met"] for result in results)
         print(f"\nGeometric mean {mean:.3g}x, least {min(ratios):.3g}x; {missed} of {len(results)} goals missed.")

@@ -1,6 +1,8 @@
 """Numbers as users hold them, and their shapes."""
 
 import sys
+from array import array as typed_array
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,9 @@ def host_array(name: str, x: Any) -> np.ndarray:
         return x.toarray()
     if isinstance(x, np.ndarray) and hasattr(x, "mask") and np.any(x.mask):
         return np.where(x.mask, np.array(None), np.asarray(x))
+    if type(x) is list and x and type(x[0]) is float:
+        with suppress(TypeError, OverflowError):  # knowing the dtype saves NumPy's pass to discover it
+            return np.asarray(typed_array("d", x))
     try:
         array = np.asarray(x)
     except (ValueError, TypeError, RuntimeError) as error:

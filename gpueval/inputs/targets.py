@@ -1,4 +1,4 @@
-"""True labels lined up with scores: which class is positive, and which class each column is."""
+"""True labels lined up with predictions: which class is positive, and which class each column is."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,12 +8,54 @@ import numpy as np
 
 from gpueval.backends import Array, Backend, Rows
 from gpueval.checks import BINARY, BadValue, Check, listed, warn
-from gpueval.inputs.arrays import mismatch, numbers, per_row, squeezed, vector
-from gpueval.inputs.labels import Encoded, Labels, encode_classes, label_list, positions, read_labels, renumber
+from gpueval.inputs.arrays import is_sparse, mismatch, numbers, per_row, squeezed, vector
+from gpueval.inputs.labels import (
+    Encoded,
+    Labels,
+    encode_classes,
+    label_list,
+    positions,
+    read_label_pair,
+    read_labels,
+    renumber,
+)
 
 Result = TypeVar("Result")
 Choice = Callable[[list[Any]], Any]  # picks the positive label from the ascending classes, or raises
 _EITHER = Check("there are more than two labels", 1, 1)
+
+
+def _sparse_indicator(name: str, x: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    matrix = csr_array(x if is_sparse(x) else np.asarray(x))
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    if (bad := matrix.data[(matrix.data != 0) & (matrix.data != 1)]).size:
+        raise BadValue(name, BINARY, bad[0])
+    return matrix
+
+
+def read_predicted(
+    backend: Backend, y_true: Any, y_pred: Any, sample_weight: Any, names: tuple[str, str]
+) -> tuple[Rows, np.ndarray | None]:
+    """Rows of true and predicted labels in one shape; and for text, the names that their codes index."""
+    if (is_sparse(y_true) or is_sparse(y_pred)) and np.shape(y_true)[1:] not in ((), (1,)):
+        y_true, y_pred, text = _sparse_indicator(names[0], y_true), _sparse_indicator(names[1], y_pred), None
+    else:
+        (y_true, text), (y_pred, _) = read_label_pair(backend, names, y_true, y_pred)
+    y_true, y_pred = squeezed(names[0], y_true), squeezed(names[1], y_pred)
+    if y_true.shape != y_pred.shape:
+        hint = " Pass predicted labels, not scores." if y_true.ndim < y_pred.ndim else ""
+        raise ValueError(f"{mismatch(names, y_true, y_pred)}{hint}")
+    if y_true.ndim == 2 and text is not None:
+        raise _text_in_columns(names[0])
+    return Rows(y_true, y_pred, per_row(backend, "sample_weight", sample_weight, y_true), names=names), text
+
+
+def _text_in_columns(name: str) -> ValueError:
+    return ValueError(f"{name} has several columns, so it must hold 0 and 1, but it holds text.")
 
 
 def read_scored(
@@ -25,7 +67,7 @@ def read_scored(
     if truth.shape[0] != score.shape[0] or (truth.ndim == 2 and truth.shape != score.shape):
         raise mismatch(("y_true", name), truth, score)
     if truth.ndim == 2 and labels.names is not None:
-        raise ValueError("A y_true with several columns must hold 0 and 1, but it holds text.")
+        raise _text_in_columns("y_true")
     weight = per_row(backend, "sample_weight", sample_weight, truth)
     if score.ndim > truth.ndim and hasattr(y_score, "columns"):
         order = encode_classes(backend, "y_true", labels, weight).classes if columns is None else columns
@@ -35,7 +77,7 @@ def read_scored(
                 f"The columns of {name} are named {listed(headings)}, but would be read as {listed(order)}. "
                 "Reorder them, or give their order as labels."
             )
-    return labels, Rows(truth, score, weight, None, None, None, None, 1, None, ("y_true", name))
+    return labels, Rows(truth, score, weight, names=("y_true", name))
 
 
 def declared(pos_label: Any, *, many: bool = True, absent: bool = False) -> Choice:

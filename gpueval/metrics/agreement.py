@@ -12,7 +12,7 @@ from gpueval.inputs.labels import label_list
 from gpueval.metrics.averaging import counts_of, ratio, require_single_label
 from gpueval.metrics.calling import applied, of_labels
 from gpueval.summaries.moments import Term
-from gpueval.summaries.of_labels import LabelPair
+from gpueval.summaries.of_labels import LabelPair, paired
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
 
@@ -121,8 +121,8 @@ def cohen_kappa_score(
         0.5
     """
     with locate(y2, y1, sample_weight) as backend:
-        pair: Any = LabelPair(backend, y1, y2, sample_weight, ("y1", "y2"))
-        if labels is not None and not pair.multilabel:
+        pair: Any = paired(backend, y1, y2, sample_weight, ("y1", "y2"))
+        if labels is not None and isinstance(pair, LabelPair):
             pair = pair.among(label_list("labels", labels))
             if pair is None:
                 warn(f"Cohen's kappa is undefined when no row has both its classes in labels={labels!r}.")

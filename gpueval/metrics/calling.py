@@ -9,7 +9,7 @@ from gpueval.backends import Backend, Rows, locate
 from gpueval.inputs.arrays import numbers, per_row, require_same_shape, squeezed
 from gpueval.inputs.labels import Labels
 from gpueval.inputs.targets import Choice, declared, read_scored, with_binary_labels
-from gpueval.summaries.of_labels import LabelPair
+from gpueval.summaries.of_labels import paired
 from gpueval.summaries.reading import Setup
 from gpueval.summaries.source import Batch, Summaries
 
@@ -35,7 +35,7 @@ def applied(formula: Formula, backend: Backend, summaries: Summaries, options: d
 
 def of_labels(formula: Formula, y_true: Any, y_pred: Any, weight: Any, /, **options: Any) -> Any:
     with locate(y_pred, y_true, weight) as backend:
-        return applied(formula, backend, LabelPair(backend, y_true, y_pred, weight), options)
+        return applied(formula, backend, paired(backend, y_true, y_pred, weight), options)
 
 
 def of_values(formula: Formula, y_true: Any, y_pred: Any, weight: Any, /, **options: Any) -> Any:

@@ -76,10 +76,13 @@ def _chosen(confusion: Confusion, average: str | None, labels: Any, pos_label: A
         return counts_of(confusion, labels), None
     if average == "micro" or average is None or confusion.multilabel or confusion.listed:
         return confusion.counts, None
-    taken = confusion.actual + confusion.counts.fp > 0
+    taken = (confusion.counts.tp > 0) | (confusion.counts.fn > 0) | (confusion.counts.fp > 0)
     if confusion.ignored is not None:
         taken[..., confusion.ignored] = False
-    return confusion.counts, xp.astype(taken, xp.float64)
+    if taken.ndim > 1:
+        return confusion.counts, xp.astype(taken, xp.float64)
+    (places,) = xp.nonzero(taken)  # with many classes, most may be absent
+    return Counts(*(xp.take(mass, places) for mass in confusion.counts)), None
 
 
 def _over_classes(of: Ratio, xp: Any, counts: Counts, taken: Array, average: str | None, zero_division: Any) -> Array:

@@ -13,7 +13,8 @@ from gpueval.metrics.averaging import counts_of, ratio, require_listed, require_
 from gpueval.metrics.calling import applied, of_labels
 from gpueval.summaries.confusion import Confusion, Counts
 from gpueval.summaries.counts import require_room
-from gpueval.summaries.of_labels import LabelPair
+from gpueval.summaries.of_indicators import IndicatorPair
+from gpueval.summaries.of_labels import LabelPair, paired
 from gpueval.summaries.source import Summaries
 
 _AXES = {"true": -1, "pred": -2, "all": (-2, -1)}
@@ -50,8 +51,8 @@ def per_class_matrices(summaries: Summaries, labels: Any = None) -> Array:
     return confusion.as_counted(_two_by_two(confusion.xp, counts))
 
 
-def _per_row_matrices(pair: LabelPair, labels: Any) -> Array:
-    if not pair.multilabel:
+def _per_row_matrices(pair: Summaries, labels: Any) -> Array:
+    if not isinstance(pair, IndicatorPair):
         raise ValueError("samplewise=True is for multilabel input only.")
     xp, counts = (pair if labels is None else pair.with_columns(labels)).row_counts()
     cells = _two_by_two(xp, counts)
@@ -124,8 +125,8 @@ def confusion_matrix(
                [0, 1]])
     """
     with locate(y_pred, y_true, sample_weight) as backend:
-        pair = LabelPair(backend, y_true, y_pred, sample_weight)
-        if pair.multilabel:
+        pair = paired(backend, y_true, y_pred, sample_weight)
+        if not isinstance(pair, LabelPair):
             raise ValueError("y_true has several columns: use multilabel_confusion_matrix, or pass one label a row.")
         if labels is not None:
             pair.only = labels = label_list("labels", labels)

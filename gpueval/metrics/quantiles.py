@@ -51,11 +51,12 @@ def d2_absolute(summaries: Summaries, multioutput: Any = "uniform_average") -> A
 
 def _median(ordered: Ordered) -> Any:
     above, below = (ordered.score_at(ordered.positives * 0.5 * (1 + way * _ROUNDING)) for way in (-1, 1))
-    return np.where(ordered.positives > 0, 0.5 * above + 0.5 * below, np.nan)
+    return 0.5 * above + 0.5 * below
 
 
 def median_error(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
-    return over_outputs(summaries.ranking("errors").each(_median), multioutput)
+    medians = summaries.ranking("errors").each(_median)
+    return over_outputs(np.where(medians >= 0, medians, np.nan), multioutput)  # a group with no rows gives -inf
 
 
 def mean_pinball_loss(

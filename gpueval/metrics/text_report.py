@@ -7,14 +7,15 @@ from gpueval.checks import require_count, warn
 from gpueval.inputs.labels import label_list
 from gpueval.metrics.calling import applied
 from gpueval.metrics.class_ratios import PRECISION, RECALL, f_ratio, several_ratios
-from gpueval.summaries.of_labels import LabelPair
+from gpueval.summaries.of_labels import paired
+from gpueval.summaries.source import Summaries
 
 _HEADINGS = ("precision", "recall", "f1-score", "support")
 
 
-def _lines(pair: LabelPair, labels: Any, target_names: Any, zero_division: Any) -> tuple[list[Any], list[Any]]:
+def _lines(pair: Summaries, labels: Any, target_names: Any, zero_division: Any) -> tuple[list[Any], list[Any]]:
     """The (name, values) of each class, and of each average. Accuracy has no precision or recall."""
-    classes = list(pair.confusion().classes)
+    classes, multilabel = list(pair.confusion().classes), pair.setup.task == "multilabel"
     listing = classes if labels is None else label_list("labels", labels)
     names = [str(label) for label in listing] if target_names is None else list(target_names)
     if len(names) != len(listing):
@@ -32,9 +33,9 @@ def _lines(pair: LabelPair, labels: Any, target_names: Any, zero_division: Any) 
     support = sum(columns[3])
     averages = [
         (f"{average} avg", (*scores(average)[:3], support))
-        for average in ("micro", "macro", "weighted", "samples")[: 3 + pair.multilabel]
+        for average in ("micro", "macro", "weighted", "samples")[: 3 + multilabel]
     ]
-    if not pair.multilabel and set(classes) <= set(listing):
+    if not multilabel and set(classes) <= set(listing):
         averages[0] = ("accuracy", (None, None, *averages[0][1][2:]))
     return list(zip(names, zip(*columns, strict=True), strict=False)), averages
 
@@ -73,9 +74,8 @@ def classification_report(
     """
     require_count("digits", digits, 0)
     with locate(y_pred, y_true, sample_weight) as backend:
-        per_class, averages = _lines(
-            LabelPair(backend, y_true, y_pred, sample_weight), labels, target_names, zero_division
-        )
+        pair = paired(backend, y_true, y_pred, sample_weight)
+        per_class, averages = _lines(pair, labels, target_names, zero_division)
     if not output_dict:
         return _as_text(per_class, averages, digits)
     return {

@@ -1,75 +1,62 @@
-"""The `Confusion` of two arrays of labels whose classes are not known in advance."""
+"""The summaries of two vectors of labels whose classes are not known in advance."""
 
-from copy import copy
-from dataclasses import dataclass
 from functools import lru_cache
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from gpueval.backends import HOST, Array, Backend, Rows
-from gpueval.checks import BINARY, BadValue, listed
-from gpueval.inputs.arrays import is_sparse, mismatch, no_rows, per_row, require_same_shape, squeezed
-from gpueval.inputs.labels import Labels, encode_classes, label_list, positions, read_label_pair, renumber
-from gpueval.summaries.confusion import Confusion, ConfusionRecipe, Counts
+from gpueval.backends import Backend, Rows
+from gpueval.checks import BadValue, listed
+from gpueval.inputs.arrays import is_sparse, no_rows
+from gpueval.inputs.labels import Labels, encode_classes, positions, renumber
+from gpueval.inputs.targets import read_predicted
+from gpueval.summaries.confusion import Confusion, ConfusionRecipe
 from gpueval.summaries.moments import Moment, Term
-from gpueval.summaries.reading import Reading, Setup
+from gpueval.summaries.of_indicators import IndicatorPair, SparsePair
+from gpueval.summaries.reading import Setup
 from gpueval.summaries.source import Batch, Summaries
 
 _SMALL = 1 << 16  # rows for which a wrong guess at the labels' range costs less than a look at a sample
 _SAMPLE = 2048
 _FEW = 16
 _CELLS_IN_CACHE = 1 << 14  # a larger matrix is slower to count than tallies are
-_SINGLE_LABEL = Setup("multiclass", hard=True)  # its width is not known until the labels are counted
 _WIDEST_MATRIX, _WIDEST_TALLIES = 2048, 1 << 20  # ranges of labels that are counted without being renumbered
 
 
-class LabelPair(Summaries):
-    """True and predicted labels of one shape: vectors, or 0/1 matrices, which may be sparse."""
+def paired(
+    backend: Backend, y_true: Any, y_pred: Any, weight: Any, names: tuple[str, str] = ("y_true", "y_pred")
+) -> "LabelPair | IndicatorPair":
+    """The summaries of true and predicted labels, which are vectors or 0/1 matrices."""
+    rows, text = read_predicted(backend, y_true, y_pred, weight, names)
+    if rows.y_true.ndim == 1:
+        return LabelPair(backend, rows, text)
+    return (SparsePair if is_sparse(rows.y_true) else IndicatorPair)(backend, rows)
 
-    def __init__(
-        self, backend: Backend, y_true: Any, y_pred: Any, weight: Any, names: tuple[str, str] = ("y_true", "y_pred")
-    ) -> None:
-        self.backend, self.names = backend, None
-        self.sparse = (is_sparse(y_true) or is_sparse(y_pred)) and np.shape(y_true)[1:] not in ((), (1,))
-        if self.sparse:
-            y_true, y_pred = _sparse_indicator(names[0], y_true), _sparse_indicator(names[1], y_pred)
-        else:
-            (y_true, self.names), (y_pred, _) = read_label_pair(backend, names, y_true, y_pred)
-        y_true, y_pred = squeezed(names[0], y_true), squeezed(names[1], y_pred)
-        if y_true.ndim < y_pred.ndim:
-            raise ValueError(f"{mismatch(names, y_true, y_pred)} Pass predicted labels, not scores.")
-        require_same_shape(names, y_true, y_pred)
-        self.multilabel = y_true.ndim == 2
-        if self.multilabel and self.names is not None:
-            raise ValueError(f"{names[0]} has several columns, so it must hold 0 and 1, but it holds text.")
-        weight = per_row(backend, "sample_weight", weight, y_true)
-        self.rows = Rows(y_true, y_pred, weight, None, None, None, None, 1, None, names)
-        self.whole = weight is None or backend.kind(weight) != "f"
-        self.setup = Setup("multilabel", y_true.shape[1], hard=True) if self.multilabel else _SINGLE_LABEL
+
+class LabelPair(Summaries):
+    """Vectors of numbers, or of codes into `names`."""
+
+    setup = Setup("multiclass", hard=True)  # its width is not known until the labels are counted
+
+    def __init__(self, backend: Backend, rows: Rows, names: np.ndarray | None) -> None:
+        self.backend, self.rows, self.names = backend, rows, names
+        self.whole = rows.weight is None or backend.kind(rows.weight) != "f"
         self.found: dict[bool, Confusion] = {}
         self.only: list[Any] | None = None  # the caller's list of classes, if a matrix need not tell the others apart
 
-    def moments(self, *terms: Term) -> list[Moment]:
-        if self.sparse:  # only terms of each row's counts reach here
-            reading, weight = SimpleNamespace(row_counts=self.sparse_counts(axis=1)), self.host_weight()
-            sums = [term.function(HOST.ops, reading, *term.arguments) @ weight for term in terms]
-            return [Moment(*np.array([[value], [weight.sum()], [len(weight)]])) for value in sums]
-        if self.multilabel:
-            return Batch(self.backend, self.rows, self.setup).moments(*terms)
-        rows, classes = self.encoded(self.only)
-        return Batch(self.backend, rows, Setup("multiclass", len(classes) + 1, hard=True)).moments(*terms)
+    def confusion(self, matrix: bool = False) -> Confusion:
+        """The summary, over the classes that occur."""
+        if matrix not in self.found:
+            weight = self.rows.weight
+            # Counting skips rows of zero weight, but their labels are classes all the same.
+            counted = (weight is None or self.backend.extent(weight)[0] > 0) and self._of_a_range(matrix)
+            self.found[matrix] = counted or self._of_any_labels(matrix, self.only if matrix else None)
+            self.found[matrix].listed = True
+        return self.found[matrix]
 
-    def with_columns(self, labels: Any) -> "LabelPair":
-        places, chosen = positions(label_list("labels", labels), list(range(self.setup.width))), copy(self)
-        if not self.multilabel or (places < 0).any():
-            raise ValueError(f"labels must be column numbers of multilabel input; got {listed(labels)}.")
-        index, take = self.backend.asarray(places), self.backend.xp.take
-        y_true, y_pred = (x[:, places] if self.sparse else take(x, index, axis=1) for x in self.rows[:2])
-        chosen.rows = self.rows._replace(y_true=y_true, y_pred=y_pred)
-        chosen.setup, chosen.found = self.setup._replace(width=len(places)), {}
-        return chosen
+    def moments(self, *terms: Term) -> list[Moment]:
+        rows, classes = self.encoded()
+        return Batch(self.backend, rows, Setup("multiclass", len(classes), hard=True)).moments(*terms)
 
     def require_one_of(self, labels: list[Any]) -> None:
         name, rows = self.rows.names[0], self.rows
@@ -85,65 +72,6 @@ class LabelPair(Summaries):
         if not xp.any(kept if rows.weight is None else kept & (self.backend.ops.wide(rows.weight) != 0)):
             return None
         return Batch(self.backend, rows._replace(mask=kept), Setup("multiclass", len(labels), hard=True), labels)
-
-    def row_counts(self) -> tuple[Any, Counts]:
-        """Each multilabel row's counts times its weight, and the namespace that they are in."""
-        if self.sparse:
-            return np, Counts(*(self.host_weight() * mass for mass in self.sparse_counts(axis=1)))
-        xp, weight = self.backend.xp, self.rows.weight
-        counts = self.backend.map(_RowCounts(self.setup), self.rows)
-        if not counts:
-            raise no_rows()
-        if counts[0].shape[0] < self.rows.shape[0]:  # put back the rows of zero weight
-            present = xp.astype(self.backend.ops.wide(weight) != 0, xp.int64)
-            source = self.backend.cumulative(present) * present
-            counts = tuple(self.backend.take(xp.concat([mass[:1] * 0, mass]), source) for mass in counts)
-        return xp, Counts(*counts)
-
-    def confusion(self, matrix: bool = False) -> Confusion:
-        """The summary, over the classes that occur."""
-        if matrix not in self.found:
-            self.found[matrix] = self._counted(matrix)
-        return self.found[matrix]
-
-    def _counted(self, matrix: bool) -> Confusion:
-        if self.multilabel:
-            confusion = self._of_indicators()
-        else:
-            weight = self.rows.weight
-            # Counting skips rows of zero weight, but their labels are classes all the same.
-            dense = weight is None or self.backend.extent(weight)[0] > 0
-            confusion = (dense and self._of_a_range(matrix)) or self._of_any_labels(
-                matrix, self.only if matrix else None
-            )
-        confusion.listed = True
-        return confusion
-
-    def _of_indicators(self) -> Confusion:
-        classes = range(self.rows.y_true.shape[1])
-        if self.sparse:
-            confusion = Confusion(classes, counts=self.sparse_counts(axis=0), multilabel=True, whole=self.whole)
-        else:
-            recipe = ConfusionRecipe(self.setup)
-            confusion = recipe.summary(recipe.count(self.backend, self.rows), classes, self.whole)
-        if not np.any(confusion.counts):
-            raise no_rows()
-        return confusion
-
-    def sparse_counts(self, axis: int) -> Counts:
-        """Weighted counts per label (axis 0), or plain counts per row (axis 1)."""
-        y_true, y_pred, weight = self.rows[:3]
-        along = np.ones(y_true.shape[axis]) if axis or weight is None else self.host_weight()
-        tp, actual, predicted = ((x if axis else x.T) @ along for x in (y_true.multiply(y_pred), y_true, y_pred))
-        return Counts(tp, predicted - tp, actual - tp, np.maximum(along.sum() - actual - predicted + tp, 0))
-
-    def host_weight(self) -> np.ndarray:
-        """Every row's checked weight."""
-        if self.rows.weight is None:
-            return np.ones(self.rows.y_true.shape[0])
-        if not self.backend.map(_nothing, Rows(self.rows.weight, weight=self.rows.weight)):
-            raise no_rows()
-        return self.backend.to_host(self.rows.weight).astype(np.float64)
 
     def _range(self, guess: bool) -> tuple[int, int] | None:
         """The least and the greatest label, or a cheap guess at them; None if they are not small whole numbers."""
@@ -214,29 +142,6 @@ class LabelPair(Summaries):
         return recipe.summary(table, classes, self.whole)
 
 
-@dataclass(frozen=True)
-class _RowCounts:
-    setup: Setup
-
-    def __call__(self, xp: Any, rows: Rows) -> tuple[Array, ...]:
-        counts = Reading(xp, rows, self.setup).row_counts
-        return counts if rows.weight is None else tuple(mass * rows.weight for mass in counts)
-
-
 @lru_cache(maxsize=64)
 def _recipe(width: int, first: int, matrix: bool) -> ConfusionRecipe:
     return ConfusionRecipe(Setup("multiclass", width, hard=True, first=first), matrix)
-
-
-def _nothing(xp: Any, rows: Rows) -> tuple[Array]:
-    return (rows.weight > 0,)
-
-
-def _sparse_indicator(name: str, x: Any) -> Any:
-    from scipy.sparse import csr_array
-
-    matrix = csr_array(x if is_sparse(x) else np.asarray(x), dtype=np.float64, copy=True)
-    matrix.sum_duplicates()
-    if (bad := matrix.data[(matrix.data != 0) & (matrix.data != 1)]).size:
-        raise BadValue(name, BINARY, bad[0])
-    return matrix

@@ -65,7 +65,7 @@ class Ranking:
 
     def each(self, formula: Callable[[Ordered], Any]) -> np.ndarray:
         """A formula of every column, along the last axis."""
-        return np.stack(self.backend.each(formula, self.columns), axis=-1)
+        return np.moveaxis(np.array(self.backend.each(formula, self.columns)), 0, -1)
 
 
 def column_of(rows: Rows, j: int, *, codes: bool = False) -> Rows:

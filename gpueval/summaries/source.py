@@ -43,7 +43,7 @@ class Summaries:
 
     def with_columns(self, labels: Any) -> "Summaries":
         """The same multilabel rows, with the listed columns alone."""
-        raise ValueError("labels cannot be used with average='samples' here: pass only the columns that you want.")
+        raise ValueError("labels with average='samples' is for a metric's function, on multilabel input.")
 
 
 class Batch(Summaries):

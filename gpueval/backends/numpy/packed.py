@@ -128,13 +128,20 @@ class Packed(Ordered):
 class WeightedPacked(Packed):
     """The same, with a weight beside each key."""
 
-    twice_wins, score_at = Ordered.twice_wins, Ordered.score_at
+    twice_wins = Ordered.twice_wins
 
     def __init__(
         self, backend: NumpyBackend, keys: np.ndarray, layout: Unsigned, weight: np.ndarray, whole: bool
     ) -> None:
         self.weight, self.whole = weight, whole
         super().__init__(backend, keys, layout)
+
+    def score_at(self, mass: Any) -> Any:
+        for block in self.blocks:
+            if (block.tp_above + block.positives) + (block.fp_above + block.negatives) >= mass:
+                steps = self._steps(block)
+                return steps.score[(steps.tp + steps.fp >= mass).argmax()]
+        return -math.inf
 
     def _masses(self, span: slice) -> tuple[Any, Any]:
         keys, weight = self.keys[span], self.weight[span]
