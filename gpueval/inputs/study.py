@@ -121,7 +121,7 @@ def _present(backend: Backend, weight: Array) -> Array:
         raise BadValue("sample_weight", WEIGHT, least if least < 0 else greatest)
     if not greatest:
         raise no_rows()
-    return None if least else backend.nonzero(backend.ops.wide(weight) != 0)
+    return None if least else backend.nonzero(backend.ops.comparable(backend.widen_half(weight)) != 0)
 
 
 def _among(backend: Backend, key: Encoded, index: Array) -> Encoded:

@@ -11,10 +11,10 @@ from gpueval.checks import FINITE, LARGEST, Check, require_number
 from gpueval.metrics.averaging import require_one_output
 from gpueval.metrics.calling import of_values
 from gpueval.metrics.errors import SQUARED_ERROR
-from gpueval.metrics.explained import explained, r2, target
+from gpueval.metrics.explained import TARGET_SPREAD, explained, r2, target
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
-from gpueval.summaries.source import Summaries
+from gpueval.summaries.source import Batch, Summaries
 
 _POSITIVE = Check("this deviance needs finite values above 0", 5e-324, LARGEST)
 _NOT_NEGATIVE = Check("this deviance needs finite values that are not negative", 0, LARGEST)
@@ -33,6 +33,10 @@ def deviance(xp: Any, reading: Reading, power: float) -> Array:
     xp.require(reading.names[0], FINITE if power < 0 else _NOT_NEGATIVE if power < 2 else _POSITIVE, reading.raw_true)
     xp.require(reading.names[1], _POSITIVE, reading.raw_pred)
     return _unit_deviance(xp, xp.wide(reading.raw_true), xp.wide(reading.raw_pred), power)
+
+
+def deviance_from(xp: Any, reading: Reading, mean: float, power: float) -> Array:
+    return _unit_deviance(xp, reading.y_true, mean + xp.zeros_like(reading.y_true), power)
 
 
 def _term(summaries: Summaries, power: float) -> Term:
@@ -58,15 +62,18 @@ def d2_tweedie(summaries: Summaries, power: float = 0) -> Any:
     term = _term(summaries, power)
     if not power:
         return r2(summaries)
-    loss, total = summaries.moments(term, Term(target))
-    targets, mean = summaries.ranking("targets").only, total.overall  # the deviance from a mean not yet known
+    loss, total, spread = summaries.moments(term, Term(target), TARGET_SPREAD)
+    mean, power = total.overall, float(power)
 
-    def null_deviance(xp: Any, steps: Steps) -> Array:
+    def from_mean(xp: Any, steps: Steps) -> Array:
         centre = steps.beside(mean) + xp.zeros_like(steps.score)
-        return (steps.tp - steps.tp_before) * _unit_deviance(xp, steps.score, centre, float(power))
+        return (steps.tp - steps.tp_before) * _unit_deviance(xp, steps.score, centre, power)
 
-    varies = targets.score_at(0.0) > targets.score_at(targets.positives)
-    return explained(loss, np.where(varies, targets.sum(null_deviance), 0.0)[..., None])[..., 0]
+    if isinstance(summaries, Batch):
+        null = summaries.moments(Term(deviance_from, (float(mean), power)))[0].value
+    else:  # the rows cannot be read again now that their mean is known, so their values were kept
+        null = np.asarray(summaries.ranking("targets").only.sum(from_mean))[..., None]
+    return explained(loss, np.where(spread.value > 0, null, 0.0))[..., 0]
 
 
 def mean_tweedie_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None, power: float = 0) -> float:

@@ -88,16 +88,22 @@ def largest_error(summaries: Summaries) -> Any:
     return summaries.moments(Term(absolute_error, kind="max"))[0].value[..., 0]
 
 
-def harmonic(summaries: Summaries, tol: float = 0.1, multioutput: Any = "uniform_average") -> Any:
+def _harmonic_with(summaries: Summaries, tol: float, *more: Term) -> list[np.ndarray]:
+    """The usual N / sum(1 / (se + tol)) - tol cancels when the errors are small, so this is a ratio of two sums."""
     tol = require_number("tol", tol, 0, LARGEST)
-    # The usual N / sum(1 / (se + tol)) - tol cancels when the errors are small.
-    above, below = summaries.moments(Term(closeness, (tol, True)), Term(closeness, (tol, False)))
-    return over_outputs(np.where(np.isinf(below.value), 0.0, above.value / below.value), multioutput)
+    terms = (Term(closeness, (tol, True)), Term(closeness, (tol, False)), *more)
+    above, below, *rest = (moment.value for moment in summaries.moments(*terms))
+    return [np.where(np.isinf(below), 0.0, above / below), *rest]
+
+
+def harmonic(summaries: Summaries, tol: float = 0.1, multioutput: Any = "uniform_average") -> Any:
+    return over_outputs(_harmonic_with(summaries, tol)[0], multioutput)
 
 
 def reverse_harmonic(summaries: Summaries, tol: float = 0.1, multioutput: Any = "uniform_average") -> Any:
-    most, least = summaries.moments(Term(squared_error, kind="max"), Term(negated_squared_error, kind="max"))
-    return over_outputs(most.value - least.value - harmonic(summaries, tol, "raw_values"), multioutput)
+    extremes = Term(squared_error, kind="max"), Term(negated_squared_error, kind="max")
+    mean, most, negated_least = _harmonic_with(summaries, tol, *extremes)
+    return over_outputs(most - negated_least - mean, multioutput)
 
 
 def sum_squared_error(

@@ -1,6 +1,8 @@
 """What the NumPy backend promises of threads, forks and memory."""
 
 import multiprocessing
+import subprocess
+import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -46,6 +48,18 @@ def test_the_environment_sets_the_default(monkeypatch):
 def test_from_several_threads():
     with ThreadPoolExecutor(6) as pool:
         assert set(pool.map(results, range(12))) == {results()}
+
+
+def test_from_a_thread_that_outlives_the_main_one():
+    code = """if True:
+        import threading, numpy, gpueval
+        def late():
+            threading.main_thread().join()
+            print(gpueval.metrics.mean_squared_error(numpy.zeros(10**6), numpy.ones(10**6)))
+        gpueval.set_num_threads(2)
+        threading.Thread(target=late).start()
+    """
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "1.0\n"
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

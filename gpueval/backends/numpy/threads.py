@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -81,8 +82,9 @@ def each(function: Callable[[Any], Any], items: Sequence[Any], least: int = _LEA
                 except BaseException as error:
                     errors[turn] = error
 
-    pool = _pool(os.getpid(), threads - 1)
-    helpers = [pool.submit(work) for _ in range(min(threads, len(items)) - 1)]
+    helpers: list[Any] = []
+    with suppress(RuntimeError):  # once the main thread has ended, no pool takes work, and this thread does it all
+        helpers += (_pool(os.getpid(), threads - 1).submit(work) for _ in range(min(threads, len(items)) - 1))
     work()
     for helper in helpers:
         if not helper.cancel():  # never wait for one that has not started: nested calls would deadlock
