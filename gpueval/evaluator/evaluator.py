@@ -17,13 +17,12 @@ from gpueval.metrics.panel import Panel
 from gpueval.summaries.accumulation import Accumulation
 from gpueval.summaries.reading import TASKS, Setup
 
+if TYPE_CHECKING:
+    from gpueval.report import Report
+
 
 class NoRows(ValueError):
     """No rank has a row to evaluate."""
-
-
-if TYPE_CHECKING:
-    from gpueval.report import Report
 
 
 class Evaluator:
