@@ -87,7 +87,7 @@ def both(call):
     """`call(module)` for each library's model_selection."""
     from sklearn import model_selection as theirs
 
-    return {"gpueval": partial(call, ours), "sklearn": partial(call, theirs)}
+    return {"gpueval": partial(call, ours), "scikit-learn": partial(call, theirs)}
 
 
 def splitting(name, n, kind="binary"):
@@ -110,7 +110,7 @@ def few_of_many():
 
     return {
         "gpueval": lambda: ours.sample_indices(10**9, 1000, random_state=0),
-        "sklearn": lambda: sample_without_replacement(10**9, 1000, random_state=0),
+        "scikit-learn": lambda: sample_without_replacement(10**9, 1000, random_state=0),
     }
 
 
@@ -123,7 +123,7 @@ def sampling(n, replace, by):
     options = {"replace": replace, "stratify": stratify, "random_state": 0}
     contenders = {"gpueval": lambda: ours.sample(x, size=size, weights=weights, **options)}
     if weights is None or replace:
-        return contenders | {"sklearn": lambda: resample(x, n_samples=size, sample_weight=weights, **options)}
+        return contenders | {"scikit-learn": lambda: resample(x, n_samples=size, sample_weight=weights, **options)}
     return contenders | {"numpy": lambda: x[np.random.default_rng(0).choice(n, size, False, weights / weights.sum())]}
 
 
