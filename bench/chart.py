@@ -21,7 +21,7 @@ def draw(results: list[dict], path: str) -> None:
     axes.tick_params(axis="y", labelsize=8, length=0)
     axes.margins(y=0.01)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="lower right", frameon=False)
+    axes.legend(loc="center right", frameon=False)
     with rc_context({"svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None} if path.endswith(".svg") else None)
 
