@@ -63,9 +63,11 @@ def require_option(name: str, value: Any, allowed: Collection[Any]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}; got {value!r}.")
 
 
-def require_count(name: str, value: Any, least: int = 1) -> int:
+def require_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
+    if value > most:
+        raise ValueError(f"{name} must be at most {most:,}; got {value}.")
     return int(value)
 
 

@@ -68,8 +68,6 @@ class Evaluator:
             num_classes = require_count("num_classes", num_classes, 2 if task == "multiclass" else 1)
         if task == "binary" and num_classes not in (None, 2):
             raise ValueError(f"A binary task has two classes, but num_classes={num_classes}.")
-        if task == "regression" and from_logits:
-            raise ValueError("from_logits has no meaning for a regression.")
         self.metrics = resolve_all(metrics)
         if any(metric.pos_label not in (None, 1) for metric in self.metrics.values()):
             raise ValueError(

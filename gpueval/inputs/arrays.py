@@ -129,5 +129,12 @@ def per_row(backend: Backend, name: str, x: Any, y_true: Array) -> Array:
     return x
 
 
+def with_absent_rows(backend: Backend, values: Array, present: Array, fill: float) -> Array:
+    """The `values` of the `present` rows, back among all the rows, with `fill` in the others."""
+    xp, places = backend.xp, backend.xp.astype(present, backend.xp.int64)
+    padded = xp.concat([xp.full(1, fill, dtype=values.dtype, device=backend.device), values])
+    return backend.take(padded, backend.cumulative(places) * places)
+
+
 def no_rows() -> ValueError:
     return ValueError("No rows are left to evaluate: every sample_weight is zero, or every row is masked or ignored.")

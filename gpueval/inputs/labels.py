@@ -15,6 +15,7 @@ from gpueval.inputs.arrays import (
     numbers,
     objects_to_numbers,
     vector,
+    with_absent_rows,
 )
 
 _MISSING = np.array([None])
@@ -115,14 +116,12 @@ def renumber(backend: Backend, codes: Array, new_codes: np.ndarray) -> Array:
 
 def _factorize(backend: Backend, labels: Labels, usable: Array) -> Encoded:
     """Rows that are not `usable` get the code after the last class."""
-    xp, values = backend.xp, labels.values
+    values = labels.values
     if usable is None:
         codes, distinct = backend.factorize(values)
     else:
         kept, distinct = backend.factorize(values[usable])
-        padded = xp.concat([xp.full(1, distinct.shape[0], dtype=kept.dtype, device=backend.device), kept])
-        places = xp.astype(usable, xp.int64)
-        codes = backend.take(padded, backend.cumulative(places) * places)
+        codes = with_absent_rows(backend, kept, usable, distinct.shape[0])
     classes = backend.to_host(distinct)
     if labels.names is not None:
         return Encoded(codes, labels.names[classes.astype(np.int64)])

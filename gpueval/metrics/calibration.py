@@ -52,8 +52,7 @@ def _bins_of_ranking(summaries: Summaries, n_bins: int) -> np.ndarray:
 def calibration_bins(summaries: Summaries, n_bins: int = 10, strategy: str = "uniform") -> np.ndarray:
     """Each bin's mass, positive mass and sum of probabilities, along the first axis."""
     require_option("strategy", strategy, ("uniform", "quantile"))
-    if require_count("n_bins", n_bins) > _MOST_BINS:
-        raise ValueError(f"n_bins must be at most {_MOST_BINS:,}; got {n_bins}.")
+    require_count("n_bins", n_bins, most=_MOST_BINS)
     if strategy == "uniform":
         table = summaries.counts(CalibrationBins(summaries.setup, n_bins))
     elif isinstance(summaries, Batch) and not summaries.setup.from_logits:

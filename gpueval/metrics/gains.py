@@ -52,8 +52,7 @@ def _cut(ordered: Ordered, edges: np.ndarray, from_logits: bool) -> np.ndarray:
 
 
 def gains(summaries: Summaries, bins: int = 10) -> dict[str, np.ndarray]:
-    if require_count("bins", bins) > _MOST_BINS:
-        raise ValueError(f"bins must be at most {_MOST_BINS:,}; got {bins}.")
+    require_count("bins", bins, most=_MOST_BINS)
     ordered = summaries.ranking().only
     p, n = np.float64(ordered.positives), np.float64(ordered.negatives)
     if not (p and n):

@@ -29,6 +29,8 @@ class Panel:
         bins: int | None = None,
         extra: Iterable[Bound] = (),
     ) -> None:
+        if setup.task == "regression" and setup.from_logits:
+            raise ValueError("from_logits has no meaning for a regression.")
         self.metrics, self.setup = metrics, setup
         self.formulas: dict[str, Bound] = {}
         self.error_bounds: dict[str, Bound] = {}
@@ -42,8 +44,7 @@ class Panel:
                     raise ValueError(f"With bins, the key {key + '_error'!r} is needed for the error bound of {key!r}.")
                 self.error_bounds[key] = partial(metric.row.bound, **options)
         if bins is not None:
-            if require_count("bins", bins, 2) > _MOST_BINS:
-                raise ValueError(f"bins must be at most {_MOST_BINS:,}; got {bins}.")
+            require_count("bins", bins, 2, _MOST_BINS)
             require_room(2 * bins * setup.columns * bool(self.error_bounds), f"{setup.columns:,} histograms")
         # In the order of the keys, so that the layout of the state does not depend on the order of the list.
         formulas = [self.formulas[key] for key in sorted(metrics)]

@@ -11,7 +11,6 @@ from gpueval.checks import listed, require_number, require_option
 from gpueval.inputs.study import Study, read_study
 from gpueval.metrics.naming import Metric
 from gpueval.metrics.panel import Panel
-from gpueval.summaries.moments import MomentsRecipe
 from gpueval.summaries.plan import Plan, Planned
 from gpueval.summaries.ranking import Ranking
 from gpueval.summaries.reading import TASKS, Setup
@@ -65,8 +64,6 @@ class Job:
     def __init__(self, study: Study, metrics: Mapping[str, Metric], from_logits: bool, threshold: float) -> None:
         self.study, self.backend, self.metrics = study, study.backend, metrics
         self.from_logits, self.threshold = bool(from_logits), require_number("threshold", threshold, 0, 1)
-        if study.task == "regression" and from_logits:
-            raise ValueError("from_logits has no meaning for a regression.")
         for metric in metrics.values():
             if study.task == "multiclass" and _needs_positive(metric):
                 raise ValueError(
@@ -119,11 +116,7 @@ def summaries_of(plan: Plan, backend: Backend, rows: Rows, n_groups: int | None 
         if n_groups is not None:
             values = backend.map(recipe.per_row, rows._replace(group=None))
             return recipe.by_group(backend, values, rows.group, n_groups)
-        if not isinstance(recipe, MomentsRecipe):
-            return recipe.count(backend, rows._replace(group=None))
-        totals = backend.totals(recipe.kinds, recipe.columns)
-        totals.stage(recipe, rows._replace(group=None))()
-        return totals.read()
+        return recipe.count(backend, rows._replace(group=None))
 
     def ranked(source: str) -> Ranking:
         ranking = Batch(backend, rows, plan.setup, plan.classes).ranking(source)

@@ -63,11 +63,11 @@ class MomentsRecipe:
         values = [term.function(xp, reading, *term.arguments) for term in self.terms]
         return values, reading.weight_for(values[0])
 
-    def total(self, backend: Backend, rows: Rows) -> list[Moment]:
-        """The moments of one batch."""
+    def count(self, backend: Backend, rows: Rows) -> np.ndarray:
+        """The table of one batch."""
         totals = backend.totals(self.kinds, self.columns)
         totals.stage(self, rows)()
-        return self.summary(totals.read())
+        return totals.read()
 
     def per_row(self, xp: Any, rows: Rows) -> tuple[Array, ...]:
         """The weight, then each term, all the same shape: what `by_group` needs to know of each row."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpueval.backends import HOST, Array, Backend, Rows
 from gpueval.checks import WEIGHT, listed
-from gpueval.inputs.arrays import no_rows
+from gpueval.inputs.arrays import no_rows, with_absent_rows
 from gpueval.inputs.labels import label_list, positions
 from gpueval.summaries.confusion import Confusion, Counts
 from gpueval.summaries.moments import Moment, Term
@@ -56,10 +56,9 @@ class IndicatorPair(Batch):
         counts = backend.map(_RowCounts(self.setup), self.rows)
         if not counts:
             raise no_rows()
-        if counts[0].shape[0] < self.rows.shape[0]:  # put back the rows of zero weight
-            present = xp.astype(backend.ops.wide(self.rows.weight) != 0, xp.int64)
-            source = backend.cumulative(present) * present
-            counts = tuple(backend.take(xp.concat([mass[:1] * 0, mass]), source) for mass in counts)
+        if counts[0].shape[0] < self.rows.shape[0]:
+            present = backend.ops.wide(self.rows.weight) != 0
+            counts = tuple(with_absent_rows(backend, mass, present, 0.0) for mass in counts)
         return xp, Counts(*counts)
 
 

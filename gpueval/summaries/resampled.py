@@ -11,6 +11,7 @@ import numpy as np
 
 from gpueval.backends import Array, Backend, Rows
 from gpueval.backends.ordered import Ordered, Table
+from gpueval.backends.portable.ranking import turned
 from gpueval.summaries.counts import CountRecipe
 from gpueval.summaries.moments import MomentsRecipe
 from gpueval.summaries.plan import Plan, Planned
@@ -22,8 +23,7 @@ _CONSTANT = 1e-12  # a spread this far below its sum of squares is what rounding
 
 
 def _key_and_label(xp: Any, rows: Rows) -> tuple[Array, Array]:
-    score = xp.comparable(rows.y_pred)
-    return 0.0 - score if xp.isdtype(score.dtype, "real floating") else ~score, xp.astype(rows.y_true, xp.bool)
+    return turned(xp, xp.comparable(rows.y_pred)), xp.astype(rows.y_true, xp.bool)
 
 
 class Sorted(NamedTuple):

@@ -62,7 +62,8 @@ class Batch(Summaries):
         return table
 
     def moments(self, *terms: Term) -> list[Moment]:
-        moments = MomentsRecipe(self.setup, terms).total(self.backend, self.rows)
+        recipe = MomentsRecipe(self.setup, terms)
+        moments = recipe.summary(recipe.count(self.backend, self.rows))
         if not moments[0].rows.item(0):
             raise no_rows()
         return moments

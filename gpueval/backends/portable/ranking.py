@@ -13,18 +13,22 @@ if TYPE_CHECKING:
     from gpueval.backends.portable.backend import Backend
 
 
+def turned(xp: Any, x: Array) -> Array:
+    """Values in the opposite order, exactly: so that a key ascends from the best score, and back."""
+    return 0.0 - x if xp.isdtype(x.dtype, "real floating") else ~x
+
+
 def _sortable(xp: Any, rows: Rows) -> tuple[Array, ...]:
     """A key that ascends from the best score, and the mass with the label as its sign: one gather instead of two."""
     sign = xp.wide(xp.codes(rows.names[0], BINARY, rows.y_true)) * 2.0 - 1.0
     xp.require(rows.names[1], NOT_NAN, rows.y_pred)
-    score = xp.comparable(rows.y_pred)
-    key = 0.0 - score if xp.isdtype(score.dtype, "real floating") else ~score
+    key = turned(xp, xp.comparable(rows.y_pred))
     mass = sign if rows.weight is None else sign * rows.weight
     return (key, mass) if rows.group is None else (key, mass, rows.group)
 
 
 def _score(xp: Any, key: Array) -> Array:
-    return xp.astype(0.0 - key if xp.isdtype(key.dtype, "real floating") else ~key, xp.float64, copy=False)
+    return xp.astype(turned(xp, key), xp.float64, copy=False)
 
 
 def _split(xp: Any, mass: Array) -> tuple[Array, Array]:
