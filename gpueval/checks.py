@@ -25,7 +25,7 @@ class Check(NamedTuple):
     cause: str
     low: float
     high: float
-    whole: bool = False
+    integer: bool = False
 
 
 class BadValue(ValueError):
@@ -39,7 +39,7 @@ class BadValue(ValueError):
         if math.isnan(self.value):
             return f"{self.argument} contains NaN or a missing value."
         found = f"{self.argument} contains {self.value:.15g}"
-        if self.check.whole and self.check != MASK and not self.value.is_integer():
+        if self.check.integer and self.check != MASK and not self.value.is_integer():
             return f"{found}, which is not a class label. Were scores or continuous values passed as {self.argument}?"
         return f"{found}, but {self.check.cause}."
 
@@ -47,15 +47,15 @@ class BadValue(ValueError):
 NOT_NAN = Check("it must be a number", -math.inf, math.inf)
 FINITE = Check("infinite values are not allowed", -LARGEST, LARGEST)
 WEIGHT = Check("weights must be finite and not negative", 0, LARGEST)
-BINARY = Check("the labels must be 0 or 1", 0, 1, whole=True)
-MASK = Check("a mask must be true or 1 to keep a row, and false or 0 to leave it out", 0, 1, whole=True)
+BINARY = Check("the labels must be 0 or 1", 0, 1, integer=True)
+MASK = Check("a mask must be true or 1 to keep a row, and false or 0 to leave it out", 0, 1, integer=True)
 PROBABILITY = Check("probabilities must lie in [0, 1] (an Evaluator or a report takes from_logits=True)", 0, 1)
-WHOLE = Check("labels must fit in 64 bits", -(2**63), 2**63 - 1, whole=True)
+INTEGER = Check("labels must fit in 64 bits", -(2**63), 2**63 - 1, integer=True)
 
 
 @lru_cache(maxsize=256)
 def label_range(low: int, high: int) -> Check:
-    return Check(f"the labels must lie in {low}..{high}", low, high, whole=True)
+    return Check(f"the labels must lie in {low}..{high}", low, high, integer=True)
 
 
 def require_option(name: str, value: Any, allowed: Collection[Any]) -> None:

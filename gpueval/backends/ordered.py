@@ -33,7 +33,7 @@ class Ordered:
     backend: Backend
     positives: Any
     negatives: Any
-    whole: bool = False  # are the masses counts?
+    integer_mass: bool = False  # are the masses counts?
 
     def map(self, function: StepTerm) -> list[Any]:
         """`function(xp, steps)` for each run of steps, in order."""
@@ -49,7 +49,7 @@ class Ordered:
 
     def twice_wins(self) -> Any:
         """Twice the mass of (positive, negative) pairs in the right order, plus that of tied pairs. Exact if whole."""
-        if self.whole and 2**53 <= 2 * self.positives * self.negatives < 2**63:
+        if self.integer_mass and 2**53 <= 2 * self.positives * self.negatives < 2**63:
             return sum(self.map(lambda xp, steps: int(xp.sum(_pairs(xp, _as_integers(xp, steps))))))
         return self.sum(_pairs)
 
@@ -62,7 +62,7 @@ class Ordered:
 
         return self.max(reached)
 
-    def table(self) -> Table:
+    def table(self) -> StepTable:
         """Every step of a single ranking, in memory at once."""
         raise NotImplementedError
 
@@ -101,19 +101,25 @@ class Rescaled(Ordered):
 
 def in_range(ordered: Ordered) -> Ordered:
     """`ordered` on a scale at which two of its masses can be multiplied. Only ratios of the masses are kept."""
-    if ordered.whole:
+    if ordered.integer_mass:
         return ordered
     return Rescaled(ordered) if np.any(np.abs(np.frexp(ordered.positives + ordered.negatives)[1]) > 200) else ordered
 
 
-class Table(Ordered):
+class StepTable(Ordered):
     """Steps held in arrays. Entry 0 is the point before the first step: score +inf and, for a whole ranking, no mass.
 
     `tp` and `fp` may have a leading axis of resamples, in which a step can have no mass.
     """
 
-    def __init__(self, backend: Backend, score: Array, tp: Array, fp: Array, *, whole: bool = False) -> None:
-        self.backend, self.score, self.tp, self.fp, self.whole = backend, score, tp, fp, whole and tp.ndim == 1
+    def __init__(self, backend: Backend, score: Array, tp: Array, fp: Array, *, integer_mass: bool = False) -> None:
+        self.backend, self.score, self.tp, self.fp, self.integer_mass = (
+            backend,
+            score,
+            tp,
+            fp,
+            integer_mass and tp.ndim == 1,
+        )
         self.positives, self.negatives = backend.to_host(tp[..., -1])[()], backend.to_host(fp[..., -1])[()]
 
     def steps(self, span: slice) -> Steps:
@@ -132,7 +138,7 @@ class Table(Ordered):
     def map(self, function: StepTerm) -> list[Any]:
         return self.backend.each(lambda span: function(self.backend.xp, self.steps(span)), self.spans())
 
-    def table(self) -> Table:
+    def table(self) -> StepTable:
         return self
 
 

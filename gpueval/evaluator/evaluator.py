@@ -11,11 +11,11 @@ from gpueval.evaluator import state as stored
 from gpueval.evaluator.sync import gathered, world_size
 from gpueval.inputs.batches import read_batch
 from gpueval.inputs.group_book import GroupBook
+from gpueval.inputs.task import TASKS, Task
 from gpueval.metrics.calling import presented
 from gpueval.metrics.naming import resolve_all
 from gpueval.metrics.panel import Panel
 from gpueval.summaries.accumulation import Accumulation
-from gpueval.summaries.reading import TASKS, Setup
 
 if TYPE_CHECKING:
     from gpueval.report import Report
@@ -86,8 +86,8 @@ class Evaluator:
         """Begin empty, with this many classes, labels or outputs."""
         ignore = self.ignore_index
         has_cells = self.task == "multilabel" or (self.task == "regression" and width > 1)
-        setup = Setup(self.task, width, self.from_logits, self.threshold, ignored_cell=ignore if has_cells else None)
-        self._panel = panel = Panel(self.metrics, setup, range(width), bins=self.bins)
+        task = Task(self.task, width, self.from_logits, self.threshold, ignored_cell=ignore if has_cells else None)
+        self._panel = panel = Panel(self.metrics, task, range(width), bins=self.bins)
         ignored = ignore if self.task == "multiclass" and ignore in range(width) else None
         self._rows = Accumulation(panel.plan, bins=self.bins, capacity=self.capacity, ignored=ignored)
         self._groups, self._pending = GroupBook(), ""
@@ -101,7 +101,7 @@ class Evaluator:
 
     def _with_width(self, width: int) -> Self:
         """This evaluator; or an empty one, if this is a regression that has yet to learn how many outputs it has."""
-        known = self._panel.setup.width
+        known = self._panel.task.width
         if width == known:
             return self
         if self.num_classes is not None:
@@ -151,23 +151,23 @@ class Evaluator:
             else:
                 self._panel, self._rows = target._panel, target._rows
 
-    def _whole(self) -> Self:
+    def _of_all_ranks(self) -> Self:
         """This evaluator; or, in a job of several processes, a new one that holds every rank's rows."""
-        whole = self
+        combined = self
         if world_size(self.sync) > 1:
-            whole = self._blank(self._panel.setup.width)
+            combined = self._blank(self._panel.task.width)
             for state in gathered(self.sync, self.state_dict):
-                whole._absorb(state)
-            whole._rows.sort_on(self._rows.backend)
-        if not whole.count:
+                combined._absorb(state)
+            combined._rows.sort_on(self._rows.backend)
+        if not combined.count:
             raise NoRows("There are no rows to evaluate: update was not called, or every row was left out.")
-        return whole
+        return combined
 
     def compute(self, *, reset: bool = False, prefix: str = "") -> dict[str, Any]:
         """Each metric of all rows so far, under `prefix` + its key. It can be repeated, unless told to `reset`."""
-        whole = self._whole()
-        with whole._rows.backend as backend:
-            results = presented(backend, whole._panel.results(whole._rows.summaries()))
+        combined = self._of_all_ranks()
+        with combined._rows.backend as backend:
+            results = presented(backend, combined._panel.results(combined._rows.summaries()))
         if reset:
             self.reset()
         return {prefix + key: value for key, value in results.items()}
@@ -184,12 +184,12 @@ class Evaluator:
         from gpueval.report.findings import Source
         from gpueval.report.report import report_of
 
-        whole = self._whole()
-        with (rows := whole._rows).backend as backend:
+        combined = self._of_all_ranks()
+        with (rows := combined._rows).backend as backend:
             ids = rows.group_keys() if rows.grouped else None
-            source = Source(whole._panel, rows.summaries(), None if ids is None else rows.summaries(ids))
-            names = None if ids is None else whole._groups.keys(ids)
-            return report_of({None: source}, whole.count, names, backend.hand_back)
+            source = Source(combined._panel, rows.summaries(), None if ids is None else rows.summaries(ids))
+            names = None if ids is None else combined._groups.keys(ids)
+            return report_of({None: source}, combined.count, names, backend.hand_back)
 
     @property
     def count(self) -> int:
@@ -212,19 +212,19 @@ class Evaluator:
 
     def _config(self) -> dict[str, Any]:
         settings = ("task", "num_classes", "from_logits", "threshold", "ignore_index", "bins")
-        metrics = {key: stored.described(metric, self._panel.setup) for key, metric in self.metrics.items()}
+        metrics = {key: stored.described(metric, self._panel.task) for key, metric in self.metrics.items()}
         return {**{name: getattr(self, name) for name in settings}, "metrics": metrics}
 
     def state_dict(self) -> dict[str, Any]:
         """A format version, the configuration and NumPy arrays, which any backend and any later release can load."""
         if self._pending:
             raise ValueError(self._pending)
-        return stored.packed(self._config(), self._panel.setup.width, list(self._groups.named), self._rows.export())
+        return stored.packed(self._config(), self._panel.task.width, list(self._groups.named), self._rows.export())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Replace the rows by those of `state`. One that is damaged, foreign or newer is refused, changing nothing."""
         stored.require_intact(state)
-        self._blank(self._panel.setup.width)._absorb(state)  # a trial, before anything is dropped
+        self._blank(self._panel.task.width)._absorb(state)  # a trial, before anything is dropped
         self.reset()
         self._absorb(state)
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import HOST, Rows
+from gpueval.inputs.task import Task
 from gpueval.metrics.naming import Metric
-from gpueval.summaries.reading import Setup
 from gpueval.summaries.source import Batch
 
 FORMAT = "gpueval.Evaluator"
@@ -27,24 +27,23 @@ def _plain(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _fingerprint(metric: Metric, setup: Setup) -> str:
+def _fingerprint(metric: Metric, task: Task) -> str:
     """A user's term has no lasting identity, so it is known by its value on a few fixed rows."""
-    setup = setup._replace(width=1, ignored_cell=None) if setup.task == "regression" else setup
-    y_pred = (np.arange(7 * setup.columns) * 0.37 % 0.9 + 0.05).reshape((7, -1) if setup.columns > 1 else 7)
-    y_true = np.arange(7) % setup.width if setup.task == "multiclass" else (y_pred * 13 % 1 > 0.5) * 1.0
-    rows = Rows(y_true * 1.5 + y_pred[::-1] if setup.task == "regression" else y_true, y_pred)
+    task = task._replace(width=1, ignored_cell=None) if task.kind == "regression" else task
+    y_pred = (np.arange(7 * task.columns) * 0.37 % 0.9 + 0.05).reshape((7, -1) if task.columns > 1 else 7)
+    y_true = np.arange(7) % task.width if task.kind == "multiclass" else (y_pred * 13 % 1 > 0.5) * 1.0
+    rows = Rows(y_true * 1.5 + y_pred[::-1] if task.kind == "regression" else y_true, y_pred)
     try:
         with np.errstate(all="ignore"):
-            return f"{float(metric.row.formula(Batch(HOST, rows, setup))):.6g}"
+            return f"{float(metric.row.formula(Batch(HOST, rows, task))):.6g}"
     except Exception:  # it works only on its own device, or with its own number of outputs
         return "unknown"
 
 
-def described(metric: Metric, setup: Setup) -> str:
+def described(metric: Metric, task: Task) -> str:
     if metric.own_row:
-        return f"{metric.table_name} {_fingerprint(metric, setup)}"
-    task = setup.task
-    options = {name: _plain(value) for name, value in metric.options_for(task).items()}
+        return f"{metric.table_name} {_fingerprint(metric, task)}"
+    options = {name: _plain(value) for name, value in metric.options_for(task.kind).items()}
     return f"{metric.table_name} {json.dumps(options, sort_keys=True)}" if options else metric.table_name
 
 

@@ -103,7 +103,7 @@ def read_batch(
         elif y_true.shape != y_pred.shape or y_true.ndim < 2:
             raise ValueError(f"{mismatch(_NAMES, y_true, y_pred)} Both need a column for each label.")
         if task == "multilabel" or y_true.ndim == 2 or (y_true.ndim > 2 and class_axis is not None):
-            axis, axes, ignore = _class_axis(y_pred, class_axis), y_true.ndim - 1, None  # `Setup` ignores single cells
+            axis, axes, ignore = _class_axis(y_pred, class_axis), y_true.ndim - 1, None  # `Task` ignores single cells
             if mask is not None and mask.shape == y_true.shape:
                 cells, mask = _moved_last(backend, mask, axis), None
             y_true, y_pred = _moved_last(backend, y_true, axis), _moved_last(backend, y_pred, axis)

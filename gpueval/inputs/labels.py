@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.backends import HOST, Array, Backend, Rows, locate
-from gpueval.checks import WHOLE, BadValue, listed
+from gpueval.checks import INTEGER, BadValue, listed
 from gpueval.inputs.arrays import (
     host_array,
     is_device_array,
@@ -129,7 +129,7 @@ def _factorize(backend: Backend, labels: Labels, usable: Array) -> Encoded:
 
 
 def _require_whole(xp: Any, rows: Rows) -> tuple[list[Array], None]:
-    xp.require(rows.names[0], WHOLE, rows.y_true)
+    xp.require(rows.names[0], INTEGER, rows.y_true)
     return [], None
 
 
@@ -152,7 +152,7 @@ def encode_groups(backend: Backend, name: str, x: Any, *, allow_missing: bool = 
     values, usable = backend.widen_half(vector(name, labels.values)), None
     if backend.kind(values) == "f" and backend.xp.any(missing := backend.xp.isnan(values)):
         if not allow_missing:
-            raise BadValue(name, WHOLE, np.nan)
+            raise BadValue(name, INTEGER, np.nan)
         usable = ~missing
     codes, groups = _factorize(backend, Labels(values, labels.names), usable)
     if groups.dtype.str.endswith("[ns]") and not (groups.view(np.int64) % 1000).any():

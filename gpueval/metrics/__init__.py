@@ -32,6 +32,7 @@ from gpueval.metrics.curves import (
     cost_curve,
     det_curve,
     gain_curve,
+    gains_table,
     ks_curve,
     lift_curve,
     precision_recall_curve,
@@ -51,7 +52,6 @@ from gpueval.metrics.errors import (
     sum_squared_error,
 )
 from gpueval.metrics.explained import explained_variance_score, r2_score
-from gpueval.metrics.gains import gains_table
 from gpueval.metrics.label_ranking import (
     coverage_error,
     dcg_score,

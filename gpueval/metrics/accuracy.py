@@ -20,8 +20,8 @@ def row_is(xp: Any, reading: Reading, right: bool) -> Array:
 
 
 def _share(summaries: Summaries, right: bool, normalize: bool) -> Array:
-    if summaries.setup.task == "multilabel":
-        (moment,) = summaries.moments(Term(row_is, (right,), whole_rows=True))
+    if summaries.task.kind == "multilabel":
+        (moment,) = summaries.moments(Term(row_is, (right,), per_row=True))
         return (moment.mean if normalize else moment.value)[..., 0]
     confusion = summaries.confusion()
     mass = confusion.xp.sum(confusion.counts.tp if right else confusion.counts.fn, axis=-1)
@@ -37,7 +37,7 @@ def zero_one(summaries: Summaries, normalize: bool = True) -> Array:
 
 
 def hamming(summaries: Summaries) -> Array:
-    if summaries.setup.task != "multilabel":
+    if summaries.task.kind != "multilabel":
         return zero_one(summaries)
     tp, fp, fn, tn = (mass.sum(axis=-1) for mass in summaries.confusion().counts)
     return (fp + fn) / (tp + fp + fn + tn)

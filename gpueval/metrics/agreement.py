@@ -51,7 +51,7 @@ def kappa(summaries: Summaries, weights: str | None = None, replace_undefined_by
         require_number("replace_undefined_by", replace_undefined_by, -1, 1)
     confusion = summaries.confusion()
     xp, (_, _, fn, tn), total = confusion.xp, confusion.counts, confusion.total
-    if weights is None or summaries.setup.task == "binary":
+    if weights is None or summaries.task.kind == "binary":
         observed = xp.sum(fn, axis=-1) / total
         chance = xp.sum(confusion.actual / total[..., None] * (fn + tn), axis=-1) / total
     else:

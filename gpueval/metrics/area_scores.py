@@ -1,28 +1,82 @@
 """The AUC and its relatives."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpueval.backends import Backend, Rows, locate
-from gpueval.checks import FINITE, require_option
+from gpueval.checks import FINITE, quietly, require_number, require_option, warn
 from gpueval.inputs.arrays import mismatch, numbers, require_same_shape, vector
 from gpueval.inputs.labels import Labels, encode_groups
 from gpueval.inputs.targets import column_codes, declared, declared_or_greatest, read_scored, resolution
-from gpueval.metrics.areas import average_precision, gini, group_auc, ks, roc_auc, tpr_within
+from gpueval.inputs.task import Task
+from gpueval.metrics.areas import (
+    Area,
+    area_under_precision,
+    area_under_roc,
+    highest_tpr,
+    one_against_one,
+    over_columns,
+    partial_area_under_roc,
+    widest_gap,
+)
+from gpueval.metrics.averaging import weighted_mean
 from gpueval.metrics.calling import applied, of_binary, of_binary_rows
 from gpueval.metrics.probability import ROW_SUM_ERROR
-from gpueval.summaries.reading import Setup
-from gpueval.summaries.source import Batch
+from gpueval.summaries.source import Batch, Summaries
+
+
+def roc_auc(
+    summaries: Summaries, average: str | None = "macro", max_fpr: float | None = None, multi_class: str = "ovr"
+) -> Any:
+    if max_fpr is None or max_fpr == 1:
+        area: Area = area_under_roc
+    elif summaries.task.kind == "multiclass" or not require_number("max_fpr", max_fpr, 0, 1):
+        raise ValueError(f"max_fpr must be above 0, and is for binary and multilabel input only; got {max_fpr}.")
+    else:
+        area = partial(partial_area_under_roc, max_fpr=max_fpr)
+    if multi_class != "ovr":
+        require_option("multi_class", multi_class, ("ovr", "ovo"))
+        if summaries.task.kind == "multiclass":
+            return one_against_one(summaries.ranking("pairs"), average)
+    return over_columns(summaries, area, average)
+
+
+def gini(summaries: Summaries, average: str | None = "macro") -> Any:
+    return 2 * roc_auc(summaries, average) - 1
+
+
+def average_precision(summaries: Summaries, average: str | None = "macro") -> Any:
+    return over_columns(summaries, area_under_precision, average)
+
+
+def ks(summaries: Summaries) -> Any:
+    return widest_gap(summaries.ranking().only)
+
+
+def tpr_within(summaries: Summaries, fpr: float) -> Any:
+    return highest_tpr(summaries.ranking().only, require_number("fpr", fpr, 0, 1))
+
+
+def group_auc(summaries: Summaries, group_weight: str = "rows") -> Any:
+    require_option("group_weight", group_weight, ("rows", "uniform", "positives"))
+    ordered = summaries.ranking().within_groups
+    with quietly():
+        values = area_under_roc(ordered)
+    weights = {"rows": ordered.positives + ordered.negatives, "uniform": 1.0, "positives": ordered.positives}
+    if np.isnan(values).all():
+        warn("The group AUC is undefined when no group has both classes, and is given as NaN.")
+    return weighted_mean(np, values, weights[group_weight])
 
 
 def columns_batch(backend: Backend, truth: Labels, rows: Rows, labels: Any) -> Batch:
     """Rows with several scores each: multilabel if `y_true` has as many columns, otherwise multiclass."""
     width = rows.y_pred.shape[1]
     if rows.y_true.ndim == 2:
-        return Batch(backend, rows, Setup("multilabel", width), range(width))
+        return Batch(backend, rows, Task("multilabel", width), range(width))
     rows, classes = column_codes(backend, truth, rows, labels)
-    return Batch(backend, rows, Setup("multiclass", width), classes)
+    return Batch(backend, rows, Task("multiclass", width), classes)
 
 
 def roc_auc_score(
@@ -60,7 +114,7 @@ def roc_auc_score(
             )
         _require_default_positive(pos_label)
         batch = columns_batch(backend, truth, rows, labels)
-        if batch.setup.task == "multiclass":
+        if batch.task.kind == "multiclass":
             options["multi_class"] = multi_class
             if not batch.moments(ROW_SUM_ERROR)[0].value[0] <= max(1e-5, 2 * resolution(rows.y_pred)):
                 raise ValueError("Multiclass y_score must hold probabilities that sum to 1 in each row.")
@@ -88,7 +142,7 @@ def average_precision_score(
             return of_binary_rows(average_precision, backend, truth, rows, pos_label, choose, average=average)
         _require_default_positive(pos_label)
         batch = columns_batch(backend, truth, rows, None)
-        if average == "samples" and batch.setup.task == "multiclass":  # a row's one positive is its class
+        if average == "samples" and batch.task.kind == "multiclass":  # a row's one positive is its class
             columns = backend.ops.columns(rows.y_pred)
             indicator = backend.xp.astype(batch.rows.y_true, columns.dtype)[:, None] == columns
             batch = columns_batch(backend, truth, rows._replace(y_true=indicator), None)

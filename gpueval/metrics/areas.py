@@ -1,14 +1,13 @@
-"""Single numbers from a ranking: the areas under its curves, and their averages. `area_scores` has the functions."""
+"""Single numbers from a ranking: the areas under its curves, and their averages."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpueval.backends import Array
 from gpueval.backends.ordered import Ordered, Steps, in_range
-from gpueval.checks import listed, quietly, require_number, require_option, warn
+from gpueval.checks import listed, quietly, require_option, warn
 from gpueval.metrics.averaging import ratio, weighted_mean
 from gpueval.summaries.ranking import Ranking
 from gpueval.summaries.source import Summaries
@@ -67,9 +66,9 @@ def widest_gap(ordered: Ordered, corners: bool = False) -> Any:
 
 def over_columns(summaries: Summaries, area: Area, average: str | None) -> Any:
     require_option("average", average, ("macro", "weighted", "micro", "samples", None))
-    if average == "samples" and summaries.setup.task == "multiclass":
+    if average == "samples" and summaries.task.kind == "multiclass":
         raise ValueError("average='samples' is for multilabel input only.")
-    if summaries.setup.task == "binary":
+    if summaries.task.kind == "binary":
         return area(summaries.ranking().only)
     if average == "samples":
         return summaries.over_rows(area)
@@ -94,12 +93,12 @@ def _warn_of_undefined(ranking: Ranking, undefined: np.ndarray, outcome: str) ->
         warn(f"The classes {listed(names)} lack positive or negative rows, so they {outcome}.")
 
 
-def _one_against_one(ranking: Ranking, average: str | None) -> Any:
+def one_against_one(ranking: Ranking, average: str | None) -> Any:
     """Hand and Till's mean over pairs of classes, in one sort a class: weighting each negative row by the inverse of
     its class's mass adds up a class's AUCs against all the others.
     """
     require_option("average, for one-vs-one,", average, ("macro", "weighted"))
-    backend, k, first = ranking.backend, ranking.setup.width, ranking.rows(0)
+    backend, k, first = ranking.backend, ranking.task.width, ranking.rows(0)
     xp, n_groups = backend.xp, ranking.n_groups
     cell = first.y_true if n_groups is None or first.group is None else first.group * k + first.y_true
     cell = xp.astype(cell, xp.int64, copy=False)
@@ -118,37 +117,9 @@ def _one_against_one(ranking: Ranking, average: str | None) -> Any:
         ordered = ranking.order(rows._replace(y_true=rows.y_true == j, weight=weight))
         return 0.5 * ordered.twice_wins(), share.sum(axis=-1)
 
-    ranking.whole = False
+    ranking.integer_mass = False
     wins, shares = np.sum(backend.each(against_others, range(k)), axis=0)
     return ratio(wins, shares, ONE_CLASS.format("The AUC"))
-
-
-def roc_auc(
-    summaries: Summaries, average: str | None = "macro", max_fpr: float | None = None, multi_class: str = "ovr"
-) -> Any:
-    if max_fpr is None or max_fpr == 1:
-        area: Area = area_under_roc
-    elif summaries.setup.task == "multiclass" or not require_number("max_fpr", max_fpr, 0, 1):
-        raise ValueError(f"max_fpr must be above 0, and is for binary and multilabel input only; got {max_fpr}.")
-    else:
-        area = partial(partial_area_under_roc, max_fpr=max_fpr)
-    if multi_class != "ovr":
-        require_option("multi_class", multi_class, ("ovr", "ovo"))
-        if summaries.setup.task == "multiclass":
-            return _one_against_one(summaries.ranking("pairs"), average)
-    return over_columns(summaries, area, average)
-
-
-def gini(summaries: Summaries, average: str | None = "macro") -> Any:
-    return 2 * roc_auc(summaries, average) - 1
-
-
-def average_precision(summaries: Summaries, average: str | None = "macro") -> Any:
-    return over_columns(summaries, area_under_precision, average)
-
-
-def ks(summaries: Summaries) -> Any:
-    return widest_gap(summaries.ranking().only)
 
 
 def highest_tpr(ordered: Ordered, fpr: float, optimistic: bool = False) -> Any:
@@ -159,18 +130,3 @@ def highest_tpr(ordered: Ordered, fpr: float, optimistic: bool = False) -> Any:
         return xp.where((steps.fp_before if optimistic else steps.fp) / steps.beside(negatives) <= fpr, steps.tp, 0.0)
 
     return per_pair(ordered, ordered.max(found) * negatives, "The TPR at an FPR")
-
-
-def tpr_within(summaries: Summaries, fpr: float) -> Any:
-    return highest_tpr(summaries.ranking().only, require_number("fpr", fpr, 0, 1))
-
-
-def group_auc(summaries: Summaries, group_weight: str = "rows") -> Any:
-    require_option("group_weight", group_weight, ("rows", "uniform", "positives"))
-    ordered = summaries.ranking().within_groups
-    with quietly():
-        values = area_under_roc(ordered)
-    weights = {"rows": ordered.positives + ordered.negatives, "uniform": 1.0, "positives": ordered.positives}
-    if np.isnan(values).all():
-        warn("The group AUC is undefined when no group has both classes, and is given as NaN.")
-    return weighted_mean(np, values, weights[group_weight])

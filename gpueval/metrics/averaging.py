@@ -29,8 +29,8 @@ def ratio(numerator: Any, denominator: Any, message: str | None, fill: float = m
 
 
 def require_single_label(summaries: Summaries, name: str) -> None:
-    if summaries.setup.task == "multilabel":
-        raise ValueError(f"{name} needs one label a row, but the labels have {summaries.setup.width} columns.")
+    if summaries.task.kind == "multilabel":
+        raise ValueError(f"{name} needs one label a row, but the labels have {summaries.task.width} columns.")
 
 
 def counts_of(confusion: Confusion, labels: Any) -> Counts:
@@ -87,5 +87,5 @@ def require_listed(confusion: Confusion, labels: list[Any], name: str) -> None:
 
 
 def require_one_output(summaries: Summaries, name: str) -> None:
-    if summaries.setup.width > 1:
-        raise ValueError(f"{name} is for one output, but there are {summaries.setup.width}.")
+    if summaries.task.width > 1:
+        raise ValueError(f"{name} is for one output, but there are {summaries.task.width}.")

@@ -9,7 +9,8 @@ import numpy as np
 
 from gpueval.backends import Array
 from gpueval.backends.ordered import Ordered, Steps, in_range
-from gpueval.metrics.areas import highest_tpr, ks, over_columns, per_pair, precision_at, tpr_within, widest_gap
+from gpueval.metrics.area_scores import ks, tpr_within
+from gpueval.metrics.areas import highest_tpr, over_columns, per_pair, precision_at, widest_gap
 from gpueval.metrics.averaging import ratio
 from gpueval.summaries.source import Summaries
 
@@ -23,7 +24,7 @@ def _tied_share(ordered: Ordered) -> Any:
 def roc_auc_bound(
     summaries: Summaries, average: str | None = "macro", max_fpr: float | None = None, multi_class: str = "ovr"
 ) -> Any:
-    if multi_class == "ovo" and summaries.setup.task == "multiclass":
+    if multi_class == "ovo" and summaries.task.kind == "multiclass":
         raise ValueError("One-vs-one AUC has no error bound, so it cannot be used with bins.")
     reach = 1 if max_fpr is None else max_fpr * (2 - max_fpr)  # what McClish's rescaling divides an area by
     return over_columns(summaries, _tied_share, average) / reach

@@ -10,7 +10,7 @@ from gpueval.metrics.calling import of_binary
 from gpueval.metrics.probability import predicted_rate
 from gpueval.summaries.counts import CalibrationBins
 from gpueval.summaries.moments import Term
-from gpueval.summaries.reading import sigmoid
+from gpueval.summaries.scores import sigmoid
 from gpueval.summaries.source import Batch, Summaries
 
 _MOST_BINS = 1_000_000
@@ -24,13 +24,13 @@ def _quantile_edges(ordered: Ordered, n_bins: int) -> list[Any]:
         mass = steps.tp + steps.fp - steps.tp_before - steps.fp_before
         return xp.where(mass > 0, -mass, -1.0)
 
-    row = 1 if ordered.whole else np.minimum(-ordered.max(lightness), 1)  # the mass that stands for a single row
+    row = 1 if ordered.integer_mass else np.minimum(-ordered.max(lightness), 1)  # the mass that stands for a single row
     return [ordered.score_at((total - (total - row) * cut / n_bins) * (1 - 1e-12)) for cut in range(1, n_bins)]
 
 
 def _bins_of_ranking(summaries: Summaries, n_bins: int) -> np.ndarray:
     """The table of `CalibrationBins` with quantile edges, where the rows cannot be read a second time."""
-    ordered, from_logits = summaries.ranking().only, summaries.setup.from_logits
+    ordered, from_logits = summaries.ranking().only, summaries.task.from_logits
     summaries.moments(Term(predicted_rate))  # for its check that the scores are probabilities
 
     def up_to(edge: Any, part: int) -> Any:
@@ -54,10 +54,10 @@ def calibration_bins(summaries: Summaries, n_bins: int = 10, strategy: str = "un
     require_option("strategy", strategy, ("uniform", "quantile"))
     require_count("n_bins", n_bins, most=_MOST_BINS)
     if strategy == "uniform":
-        table = summaries.counts(CalibrationBins(summaries.setup, n_bins))
-    elif isinstance(summaries, Batch) and not summaries.setup.from_logits:
+        table = summaries.counts(CalibrationBins(summaries.task, n_bins))
+    elif isinstance(summaries, Batch) and not summaries.task.from_logits:
         edges = tuple(map(float, _quantile_edges(summaries.ranking().only, n_bins)))
-        table = summaries.counts(CalibrationBins(summaries.setup, n_bins, edges or None))
+        table = summaries.counts(CalibrationBins(summaries.task, n_bins, edges or None))
     else:
         table = _bins_of_ranking(summaries, n_bins)
     return np.moveaxis(table, -2, 0)

@@ -9,12 +9,12 @@ from gpueval.backends import Backend, Rows, locate
 from gpueval.inputs.arrays import numbers, per_row, require_same_shape, squeezed
 from gpueval.inputs.labels import Labels
 from gpueval.inputs.targets import Choice, declared, read_scored, with_binary_labels
+from gpueval.inputs.task import Task
 from gpueval.summaries.of_labels import paired
-from gpueval.summaries.reading import Setup
 from gpueval.summaries.source import Batch, Summaries
 
 Formula = Callable[..., Any]
-BINARY_TASK = Setup("binary")
+BINARY_TASK = Task("binary")
 
 
 def presented(backend: Backend, result: Any) -> Any:
@@ -44,8 +44,8 @@ def of_values(formula: Formula, y_true: Any, y_pred: Any, weight: Any, /, **opti
         y_pred = squeezed("y_pred", numbers(backend, "y_pred", y_pred))
         require_same_shape(("y_true", "y_pred"), y_true, y_pred)
         rows = Rows(y_true, y_pred, per_row(backend, "sample_weight", weight, y_true))
-        setup = Setup("regression", y_true.shape[1] if y_true.ndim == 2 else 1)
-        return applied(formula, backend, Batch(backend, rows, setup), options)
+        task = Task("regression", y_true.shape[1] if y_true.ndim == 2 else 1)
+        return applied(formula, backend, Batch(backend, rows, task), options)
 
 
 def of_binary_rows(

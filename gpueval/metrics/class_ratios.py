@@ -114,10 +114,10 @@ def row_ratio_defined(xp: Any, reading: Reading, of: Ratio, defined: bool) -> Ar
 
 
 def _over_rows(of: Ratio, summaries: Summaries, zero_division: Any) -> Array:
-    if summaries.setup.task != "multilabel":
+    if summaries.task.kind != "multilabel":
         raise ValueError("average='samples' is for multilabel input only.")
     terms = [Term(row_ratio, (of,)), Term(row_ratio_defined, (of, True)), Term(row_ratio_defined, (of, False))]
-    moments = summaries.moments(*(term._replace(whole_rows=True) for term in terms))
+    moments = summaries.moments(*(term._replace(per_row=True) for term in terms))
     (total, defined, undefined), fill = (moment.value[..., 0] for moment in moments), _fill(zero_division)
     if undefined.any() and (message := _undefined(of, "row", zero_division)):
         warn(message)
@@ -129,7 +129,7 @@ def several_ratios(
 ) -> tuple[Any, ...]:
     """Each (ratio, zero_division), from one summary; then each class's true mass, if they are not averaged."""
     require_option("average", average, AVERAGES)
-    if average != "binary" and pos_label not in (None, 1) and summaries.setup.task != "binary":
+    if average != "binary" and pos_label not in (None, 1) and summaries.task.kind != "binary":
         warn(f"pos_label={pos_label!r} has no effect unless average='binary'. Did you mean labels=?", UserWarning)
     if average == "samples":
         rows = summaries if labels is None else summaries.with_columns(labels)

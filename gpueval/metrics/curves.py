@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from gpueval.backends import Array
-from gpueval.backends.ordered import Table
+from gpueval.backends.ordered import StepTable
 from gpueval.checks import warn
 from gpueval.metrics.calling import of_binary
+from gpueval.metrics.gains import gains
 from gpueval.metrics.matrices import binary_costs
 from gpueval.summaries.source import Summaries
 
@@ -25,13 +26,13 @@ def finds(tp: Array, fp: Array) -> Array:
     return tp[2:] != tp[:-2]
 
 
-def points(table: Table, curve: Curve, *, origin: bool = True, keep: Bend | None = None) -> tuple[Array, ...]:
+def points(table: StepTable, curve: Curve, *, origin: bool = True, keep: Bend | None = None) -> tuple[Array, ...]:
     """`curve` at each step, best first, after the `origin` where nothing is positive. `keep` thins the inner steps."""
     backend, xp, last = table.backend, table.backend.xp, table.score.shape[0] - 1
-    whole = [slice(int(not origin), last + 1)]
+    pieces = [slice(int(not origin), last + 1)]
     inner = [slice(span.start + 2, span.stop + 2) for span in backend.spans(last - 2)]
     if inner and (keep or len(inner) > 1):
-        whole = [slice(int(not origin), 2), *inner, slice(last, last + 1)]
+        pieces = [slice(int(not origin), 2), *inner, slice(last, last + 1)]
 
     def piece(span: slice) -> tuple[Array, ...]:
         columns = [table.score[span], table.tp[span], table.fp[span]]
@@ -41,10 +42,10 @@ def points(table: Table, curve: Curve, *, origin: bool = True, keep: Bend | None
             columns = [xp.take(column, kept) for column in columns]
         return curve(*columns)
 
-    return backend.collect(piece, whole, last + 1)
+    return backend.collect(piece, pieces, last + 1)
 
 
-def _table(summaries: Summaries, *, negatives: bool = True) -> tuple[Table, float, float]:
+def _table(summaries: Summaries, *, negatives: bool = True) -> tuple[StepTable, float, float]:
     """The steps and the two classes' masses, with a warning if a rate over them will be NaN."""
     table = summaries.ranking().only.table()
     if not table.positives:
@@ -54,7 +55,7 @@ def _table(summaries: Summaries, *, negatives: bool = True) -> tuple[Table, floa
     return table, float(table.positives), float(table.negatives)
 
 
-def _reversed(table: Table, columns: tuple[Array, ...]) -> tuple[Array, ...]:
+def _reversed(table: StepTable, columns: tuple[Array, ...]) -> tuple[Array, ...]:
     return tuple(table.backend.xp.flip(column) for column in columns)
 
 
@@ -221,3 +222,16 @@ def cost_curve(y_true: Any, y_score: Any, *, cost_matrix: Any, pos_label: Any = 
         (array([5., 0., 1.]), array([inf, 0.7, 0.2]))
     """
     return of_binary(_cost, y_true, y_score, sample_weight, pos_label, cost_matrix=cost_matrix)
+
+
+def gains_table(y_true: Any, y_score: Any, *, bins: int = 10, pos_label: Any = None, sample_weight: Any = None) -> Any:
+    """A dict of columns for `bins` bins of equal mass, best scores first. A tie across an edge is shared pro rata.
+
+    The columns are min_score, max_score, mean_score, count, positives, event_rate, lift, cumulative_gain,
+    cumulative_lift and ks.
+
+    Examples:
+        >>> gains_table([1, 1, 0, 1], [0.9, 0.8, 0.3, 0.1], bins=2)["positives"]
+        array([2., 1.])
+    """
+    return of_binary(gains, y_true, y_score, sample_weight, pos_label, bins=bins)

@@ -6,8 +6,7 @@ import numpy as np
 
 from gpueval.backends.ordered import Ordered, Steps
 from gpueval.checks import require_count, warn
-from gpueval.metrics.calling import of_binary
-from gpueval.summaries.reading import sigmoid
+from gpueval.summaries.scores import sigmoid
 from gpueval.summaries.source import Summaries
 
 _MOST_BINS = 1_000_000
@@ -58,7 +57,7 @@ def gains(summaries: Summaries, bins: int = 10) -> dict[str, np.ndarray]:
     if not (p and n):
         warn("Only one class occurs, so some columns of the gains table are undefined, and are given as NaN.")
     edges = (p + n) * np.arange(bins + 1) / bins
-    positives, total, greatest, least = _cut(ordered, edges, summaries.setup.from_logits)
+    positives, total, greatest, least = _cut(ordered, edges, summaries.task.from_logits)
     count, found = np.diff(edges), positives.cumsum()
     infinite = np.where(np.isinf(greatest), greatest, 0) + np.where(np.isinf(least), least, 0)
     return {
@@ -73,16 +72,3 @@ def gains(summaries: Summaries, bins: int = 10) -> dict[str, np.ndarray]:
         "cumulative_lift": found / edges[1:] * (p + n) / p,
         "ks": np.abs(found / p - (edges[1:] - found) / (n or np.nan)),
     }
-
-
-def gains_table(y_true: Any, y_score: Any, *, bins: int = 10, pos_label: Any = None, sample_weight: Any = None) -> Any:
-    """A dict of columns for `bins` bins of equal mass, best scores first. A tie across an edge is shared pro rata.
-
-    The columns are min_score, max_score, mean_score, count, positives, event_rate, lift, cumulative_gain,
-    cumulative_lift and ks.
-
-    Examples:
-        >>> gains_table([1, 1, 0, 1], [0.9, 0.8, 0.3, 0.1], bins=2)["positives"]
-        array([2., 1.])
-    """
-    return of_binary(gains, y_true, y_score, sample_weight, pos_label, bins=bins)

@@ -6,9 +6,10 @@ from typing import Any
 from gpueval.backends import Array, Rows, locate
 from gpueval.checks import FINITE, LARGEST, Check, require_count, require_number
 from gpueval.inputs.arrays import numbers, per_row, require_same_shape, squeezed
+from gpueval.inputs.task import Task
 from gpueval.metrics.calling import Formula, applied
 from gpueval.summaries.moments import Term
-from gpueval.summaries.reading import Reading, Setup
+from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Batch, Summaries
 
 _RELEVANCE = Check("NDCG needs finite relevances that are not negative", 0, LARGEST)
@@ -57,7 +58,7 @@ def row_precision(xp: Any, reading: Reading) -> Array:
 def row_disorder(xp: Any, reading: Reading) -> Array:
     relevant, rank, found = _ranks(xp, reading)
     count = xp.sum(relevant, axis=-1)
-    return xp.sum(relevant * (rank - found), axis=-1) / xp.clip(count * (reading.setup.width - count), 1.0, None)
+    return xp.sum(relevant * (rank - found), axis=-1) / xp.clip(count * (reading.task.width - count), 1.0, None)
 
 
 def row_coverage(xp: Any, reading: Reading) -> Array:
@@ -82,7 +83,7 @@ def row_gain(xp: Any, reading: Reading, k: int | None, normalized: bool) -> Arra
 
 
 def _mean(summaries: Summaries, function: Any, *arguments: Any) -> Any:
-    return summaries.moments(Term(function, arguments, whole_rows=True))[0].overall
+    return summaries.moments(Term(function, arguments, per_row=True))[0].overall
 
 
 def ranking_precision(summaries: Summaries) -> Any:
@@ -113,7 +114,7 @@ def _of_rows(formula: Formula, y_true: Any, y_score: Any, weight: Any, /, **opti
         if squeezed("y_true", y_true).ndim != 2 and not (formula is ranking_precision and y_true.ndim == 2):
             raise ValueError(f"y_true must have a column for each of several labels; got shape {tuple(y_true.shape)}.")
         rows = Rows(y_true, y_score, per_row(backend, "sample_weight", weight, y_true), names=("y_true", "y_score"))
-        return applied(formula, backend, Batch(backend, rows, Setup("multilabel", y_true.shape[1])), options)
+        return applied(formula, backend, Batch(backend, rows, Task("multilabel", y_true.shape[1])), options)
 
 
 def label_ranking_average_precision_score(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:

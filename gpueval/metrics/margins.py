@@ -6,26 +6,24 @@ from gpueval.backends import Array, Backend, Rows, locate
 from gpueval.checks import require_count, warn
 from gpueval.inputs.labels import Labels, label_list
 from gpueval.inputs.targets import column_codes, declared_or_greatest, read_scored, two_of
+from gpueval.inputs.task import Task
 from gpueval.metrics.calling import Formula, applied, of_binary_rows
 from gpueval.summaries.moments import Term
-from gpueval.summaries.reading import Reading, Setup
+from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Batch, Summaries
 
 
 def in_top(xp: Any, reading: Reading, k: int, even: float) -> Array:
     """Among tied classes the lowest wins. One score a row is level with the other class's at `even`."""
-    if reading.setup.task == "binary":
+    if reading.task.kind == "binary":
         right = (xp.wide(reading.score) > even) == (reading.label == 1)
         return xp.wide(right | (k > 1))
-    score = xp.comparable(reading.score)
-    own = xp.pick(score, reading.label)[:, None]
-    ahead = (score > own) | ((score == own) & (xp.columns(score) < reading.label[:, None]))
-    return xp.wide(xp.sum(xp.astype(ahead, xp.int32), axis=-1) < k)
+    return xp.wide(reading.class_scores.classes_ahead(reading.label) < k)
 
 
 def shortfall(xp: Any, reading: Reading) -> Array:
     """How far the true class's margin over its best rival is below 1."""
-    if reading.setup.task != "multiclass":
+    if reading.task.kind != "multiclass":
         margin = reading.y_pred * (2.0 * reading.y_true - 1.0)
     else:
         rival = xp.max(xp.where(reading.is_true_class, -xp.inf, reading.y_pred), axis=-1)
@@ -34,8 +32,8 @@ def shortfall(xp: Any, reading: Reading) -> Array:
 
 
 def top_k(summaries: Summaries, k: int = 2, normalize: bool = True, _even: float = 0.5) -> Any:
-    if require_count("k", k) >= summaries.setup.width:
-        warn(f"With k={k} and {summaries.setup.width} classes, every row is right, so top-k accuracy says nothing.")
+    if require_count("k", k) >= summaries.task.width:
+        warn(f"With k={k} and {summaries.task.width} classes, every row is right, so top-k accuracy says nothing.")
     (moment,) = summaries.moments(Term(in_top, (int(k), _even)))
     return moment.overall if normalize else moment.value[..., 0]
 
@@ -47,7 +45,7 @@ def hinge(summaries: Summaries) -> Any:
 def _of_class_scores(formula: Formula, backend: Backend, truth: Labels, rows: Rows, labels: Any, **options: Any) -> Any:
     if rows.y_pred.ndim == 2:
         rows, classes = column_codes(backend, truth, rows, labels)
-        return applied(formula, backend, Batch(backend, rows, Setup("multiclass", len(classes)), classes), options)
+        return applied(formula, backend, Batch(backend, rows, Task("multiclass", len(classes)), classes), options)
     pos_label, choose = None, declared_or_greatest(None)
     if labels is not None:
         pos_label, choose = two_of(backend, truth, rows, label_list("labels", labels), None)

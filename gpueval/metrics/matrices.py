@@ -21,7 +21,7 @@ _AXES = {"true": -1, "pred": -2, "all": (-2, -1)}
 
 
 def matrix(summaries: Summaries, labels: Any = None, normalize: str | None = None) -> Array:
-    if summaries.setup.task == "multilabel" and labels is normalize is None:
+    if summaries.task.kind == "multilabel" and labels is normalize is None:
         return per_class_matrices(summaries)
     require_single_label(summaries, "A confusion matrix with labels or normalize")
     confusion = summaries.confusion(matrix=True)
@@ -56,7 +56,7 @@ def _per_row_matrices(pair: Summaries, labels: Any) -> Array:
         raise ValueError("samplewise=True is for multilabel input only.")
     xp, counts = (pair if labels is None else pair.with_columns(labels)).row_counts()
     cells = _two_by_two(xp, counts)
-    return xp.astype(cells, xp.int64) if pair.whole else cells
+    return xp.astype(cells, xp.int64) if pair.integer_mass else cells
 
 
 def cost_table(cost_matrix: Any, classes: Sequence[Any], *, complete: bool) -> np.ndarray:
@@ -95,7 +95,7 @@ def binary_costs(cost_matrix: Any, classes: Sequence[Any]) -> np.ndarray:
 
 def _costs_in_order(summaries: Summaries, confusion: Confusion, cost_matrix: Any, labels: Any) -> np.ndarray:
     if labels is None:
-        if summaries.setup.task == "binary":
+        if summaries.task.kind == "binary":
             return binary_costs(cost_matrix, confusion.classes)
         return cost_table(cost_matrix, confusion.classes, complete=not confusion.listed)
     labels = label_list("labels", labels)

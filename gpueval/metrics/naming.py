@@ -8,10 +8,11 @@ from functools import cache, partial
 from typing import Any
 
 from gpueval.backends import Array
+from gpueval.inputs.task import TASKS
 from gpueval.metrics.calling import Formula, of_values
 from gpueval.metrics.table import TABLE, Row
 from gpueval.summaries.moments import Term
-from gpueval.summaries.reading import TASKS, Reading
+from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
 
 _SHORT_NAMES = {
@@ -114,9 +115,9 @@ def metric(name: str, **options: Any) -> Metric:
 
 
 def users_term(xp: Any, reading: Reading, term: Callable[..., Array]) -> Array:
-    setup = reading.setup
-    y_true = reading.label if setup.task == "multiclass" else reading.y_true
-    values = xp.wide(term(xp, y_true, reading.y_pred if setup.task == "regression" else xp.wide(reading.score)))
+    task = reading.task
+    y_true = reading.label if task.kind == "multiclass" else reading.y_true
+    values = xp.wide(term(xp, y_true, reading.y_pred if task.kind == "regression" else xp.wide(reading.score)))
     if values.ndim != y_true.ndim:
         raise ValueError("The term of a mean_metric must give one value for each value of y_true.")
     return values

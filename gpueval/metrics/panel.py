@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gpueval.checks import quietly, require_count
+from gpueval.inputs.task import Task
 from gpueval.metrics.naming import Metric
 from gpueval.summaries.counts import require_room
 from gpueval.summaries.plan import Plan
-from gpueval.summaries.reading import Setup
 from gpueval.summaries.source import Summaries
 
 Bound = Callable[[Summaries], Any]  # a formula with its options filled in
@@ -23,21 +23,21 @@ class Panel:
     def __init__(
         self,
         metrics: Mapping[str, Metric],
-        setup: Setup,
+        task: Task,
         classes: Sequence[Any],
         *,
         bins: int | None = None,
         extra: Iterable[Bound] = (),
     ) -> None:
-        if setup.task == "regression" and setup.from_logits:
+        if task.kind == "regression" and task.from_logits:
             raise ValueError("from_logits has no meaning for a regression.")
-        self.metrics, self.setup = metrics, setup
+        self.metrics, self.task = metrics, task
         self.formulas: dict[str, Bound] = {}
         self.error_bounds: dict[str, Bound] = {}
         for key, metric in metrics.items():
-            options = metric.options_for(setup.task)
+            options = metric.options_for(task.kind)
             self.formulas[key] = partial(metric.row.formula, **options)
-            if bins is not None and Plan(setup, classes, [self.formulas[key]]).ranks:
+            if bins is not None and Plan(task, classes, [self.formulas[key]]).ranks:
                 if metric.row.bound is None:
                     raise ValueError(f"{metric.name} has no error bound, so it cannot be used with bins.")
                 if f"{key}_error" in metrics:
@@ -45,10 +45,10 @@ class Panel:
                 self.error_bounds[key] = partial(metric.row.bound, **options)
         if bins is not None:
             require_count("bins", bins, 2, _MOST_BINS)
-            require_room(2 * bins * setup.columns * bool(self.error_bounds), f"{setup.columns:,} histograms")
+            require_room(2 * bins * task.columns * bool(self.error_bounds), f"{task.columns:,} histograms")
         # In the order of the keys, so that the layout of the state does not depend on the order of the list.
         formulas = [self.formulas[key] for key in sorted(metrics)]
-        self.plan = Plan(setup, classes, [*formulas, *self.error_bounds.values(), *extra])
+        self.plan = Plan(task, classes, [*formulas, *self.error_bounds.values(), *extra])
         self.needs_scores = [
             metric.name for metric in metrics.values() if metric.row.reads in ("scores", "probabilities")
         ]

@@ -10,11 +10,13 @@ from gpueval.backends import Array, locate
 from gpueval.checks import require_option, warn
 from gpueval.inputs.labels import label_list
 from gpueval.inputs.targets import column_codes, declared, declared_or_greatest, read_scored, resolution, two_of
+from gpueval.inputs.task import Task
 from gpueval.metrics.averaging import ratio
 from gpueval.metrics.calling import Formula, applied, of_binary, of_binary_rows
 from gpueval.summaries.counts import ClassMass
 from gpueval.summaries.moments import Moment, Term
-from gpueval.summaries.reading import Reading, Setup
+from gpueval.summaries.reading import Reading
+from gpueval.summaries.scores import binary_logit_loss
 from gpueval.summaries.source import Batch, Summaries
 
 _EPSILON = sys.float_info.epsilon
@@ -22,13 +24,11 @@ _EPSILON = sys.float_info.epsilon
 
 def surprise(xp: Any, reading: Reading) -> Array:
     """Minus the log of the probability given to the truth."""
-    multiclass = reading.setup.task == "multiclass"
-    if reading.setup.from_logits and multiclass:
-        shifted = reading.shifted_logits
-        return xp.log(xp.sum(xp.exp(shifted), axis=-1)) - xp.pick(shifted, reading.label)
-    if reading.setup.from_logits:
-        against = xp.wide(reading.score) * (1.0 - 2.0 * reading.y_true)
-        return xp.clip(against, 0.0, None) + xp.log1p(xp.exp(-xp.abs(against)))
+    multiclass = reading.task.kind == "multiclass"
+    if reading.task.from_logits and multiclass:
+        return reading.class_scores.logit_loss(reading.label)
+    if reading.task.from_logits:
+        return binary_logit_loss(xp, reading.score, reading.y_true)
     if multiclass and reading.label.ndim > 1:
         return -xp.sum(reading.y_true * xp.log(xp.clip(reading.probability, _EPSILON, 1 - _EPSILON)), axis=-1)
     given = (
@@ -41,7 +41,7 @@ def surprise(xp: Any, reading: Reading) -> Array:
 
 def probability_error(xp: Any, reading: Reading) -> Array:
     """The squared distance of the probabilities from the truth."""
-    if reading.setup.task != "multiclass":
+    if reading.task.kind != "multiclass":
         return xp.square(reading.y_true - reading.probability)
     return xp.sum(xp.square(reading.probability - xp.wide(reading.is_true_class)), axis=-1)
 
@@ -58,7 +58,7 @@ SURPRISE, PROBABILITY_ERROR, ROW_SUM_ERROR = Term(surprise), Term(probability_er
 
 
 def _base_rates(summaries: Summaries, moment: Moment) -> np.ndarray:
-    mass = summaries.counts(ClassMass(summaries.setup))
+    mass = summaries.counts(ClassMass(summaries.task))
     return mass / moment.weight
 
 
@@ -79,9 +79,9 @@ def perplexity(summaries: Summaries) -> Any:
 def brier(summaries: Summaries, scale_by_half: Any = "auto") -> Any:
     if not isinstance(scale_by_half, (bool, np.bool_)):
         require_option("scale_by_half", scale_by_half, ("auto",))
-    setup = summaries.setup
-    both_classes = summaries.moments(PROBABILITY_ERROR)[0].overall * (1 if setup.task == "multiclass" else 2)
-    halve = setup.task != "multiclass" or setup.width == 2 if isinstance(scale_by_half, str) else scale_by_half
+    task = summaries.task
+    both_classes = summaries.moments(PROBABILITY_ERROR)[0].overall * (1 if task.kind == "multiclass" else 2)
+    halve = task.kind != "multiclass" or task.width == 2 if isinstance(scale_by_half, str) else scale_by_half
     return both_classes / 2 if halve else both_classes
 
 
@@ -99,7 +99,7 @@ def d2_brier(summaries: Summaries) -> Any:
     (moment,) = summaries.moments(PROBABILITY_ERROR)
     rates = _base_rates(summaries, moment)
     null = np.where((rates > 0).sum(axis=-1) > 1, (rates * (1 - rates)).sum(axis=-1), 0.0)
-    loss = moment.overall * (1 if summaries.setup.task == "multiclass" else 2)
+    loss = moment.overall * (1 if summaries.task.kind == "multiclass" else 2)
     return 1 - ratio(loss, null, "With only one class, the base rate has no loss to compare with: NaN is given.")
 
 
@@ -127,7 +127,7 @@ def of_probabilities(
         classes: Any = range(rows.y_pred.shape[1])
         if rows.y_true.ndim == 1:
             rows, classes = column_codes(backend, truth, rows, labels)
-        batch = Batch(backend, rows, Setup("multiclass", len(classes)), classes)
+        batch = Batch(backend, rows, Task("multiclass", len(classes)), classes)
         result = applied(formula, backend, batch, options)
         if batch.moments(ROW_SUM_ERROR)[0].value[0] > math.sqrt(resolution(rows.y_pred)):
             warn("The rows of y_proba do not sum to 1. Are they probabilities?", UserWarning)

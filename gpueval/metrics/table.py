@@ -6,7 +6,6 @@ from gpueval.metrics import (
     accuracy,
     agreement,
     area_scores,
-    areas,
     bounds,
     calibration,
     class_ratios,
@@ -30,7 +29,7 @@ class Row(NamedTuple):
     tasks: tuple[str, ...]
     greater_is_better: bool | None  # None where neither is, or the result is not one number
     bound: Formula | None = None  # the error that `bins` can cause
-    whole_rows: bool = False  # does a stream have to keep every row, or every distinct value?
+    keeps_rows: bool = False  # does a stream have to keep every row, or every distinct value?
 
 
 BINARY, MULTICLASS, MULTILABEL, REGRESSION = ("binary",), ("multiclass",), ("multilabel",), ("regression",)
@@ -55,19 +54,19 @@ ROWS = [
     Row(matrices.confusion_matrix, matrices.matrix, "labels", ANY_LABELS, None),
     Row(matrices.multilabel_confusion_matrix, matrices.per_class_matrices, "labels", ANY_LABELS, None),
     Row(matrices.misclassification_cost, matrices.cost, "labels", ONE_LABEL, False),
-    Row(area_scores.roc_auc_score, areas.roc_auc, "scores", ANY_LABELS, True, bounds.roc_auc_bound),
-    Row(area_scores.gini_score, areas.gini, "scores", ANY_LABELS, True, bounds.gini_bound),
+    Row(area_scores.roc_auc_score, area_scores.roc_auc, "scores", ANY_LABELS, True, bounds.roc_auc_bound),
+    Row(area_scores.gini_score, area_scores.gini, "scores", ANY_LABELS, True, bounds.gini_bound),
     Row(
         area_scores.average_precision_score,
-        areas.average_precision,
+        area_scores.average_precision,
         "scores",
         ANY_LABELS,
         True,
         bounds.average_precision_bound,
     ),
-    Row(area_scores.ks_score, areas.ks, "scores", BINARY, True, bounds.ks_bound),
-    Row(area_scores.tpr_at_fpr, areas.tpr_within, "scores", BINARY, True, bounds.tpr_within_bound),
-    Row(area_scores.group_auc_score, areas.group_auc, "scores", BINARY, True, whole_rows=True),
+    Row(area_scores.ks_score, area_scores.ks, "scores", BINARY, True, bounds.ks_bound),
+    Row(area_scores.tpr_at_fpr, area_scores.tpr_within, "scores", BINARY, True, bounds.tpr_within_bound),
+    Row(area_scores.group_auc_score, area_scores.group_auc, "scores", BINARY, True, keeps_rows=True),
     Row(margins.top_k_accuracy_score, margins.top_k, "scores", MULTICLASS, True),
     Row(margins.hinge_loss, margins.hinge, "scores", ONE_LABEL, False),
     Row(probability.log_loss, probability.cross_entropy, "probabilities", ANY_LABELS, False),
@@ -100,11 +99,11 @@ ROWS = [
     Row(deviance.mean_tweedie_deviance, deviance.tweedie, "values", REGRESSION, False),
     Row(deviance.mean_poisson_deviance, deviance.poisson, "values", REGRESSION, False),
     Row(deviance.mean_gamma_deviance, deviance.gamma, "values", REGRESSION, False),
-    Row(deviance.d2_tweedie_score, deviance.d2_tweedie, "values", REGRESSION, True, whole_rows=True),
+    Row(deviance.d2_tweedie_score, deviance.d2_tweedie, "values", REGRESSION, True, keeps_rows=True),
     Row(quantiles.mean_pinball_loss, quantiles.pinball, "values", REGRESSION, False),
-    Row(quantiles.d2_pinball_score, quantiles.d2_pinball, "values", REGRESSION, True, whole_rows=True),
-    Row(quantiles.d2_absolute_error_score, quantiles.d2_absolute, "values", REGRESSION, True, whole_rows=True),
-    Row(quantiles.median_absolute_error, quantiles.median_error, "values", REGRESSION, False, whole_rows=True),
+    Row(quantiles.d2_pinball_score, quantiles.d2_pinball, "values", REGRESSION, True, keeps_rows=True),
+    Row(quantiles.d2_absolute_error_score, quantiles.d2_absolute, "values", REGRESSION, True, keeps_rows=True),
+    Row(quantiles.median_absolute_error, quantiles.median_error, "values", REGRESSION, False, keeps_rows=True),
 ]
 
 TABLE = {row.function.__name__.removesuffix("_score"): row for row in ROWS}

@@ -15,7 +15,7 @@ _HEADINGS = ("precision", "recall", "f1-score", "support")
 
 def _lines(pair: Summaries, labels: Any, target_names: Any, zero_division: Any) -> tuple[list[Any], list[Any]]:
     """The (name, values) of each class, and of each average. Accuracy has no precision or recall."""
-    classes, multilabel = list(pair.confusion().classes), pair.setup.task == "multilabel"
+    classes, multilabel = list(pair.confusion().classes), pair.task.kind == "multilabel"
     listing = classes if labels is None else label_list("labels", labels)
     names = [str(label) for label in listing] if target_names is None else list(target_names)
     if len(names) != len(listing):

@@ -25,7 +25,7 @@ class AtThresholds(Summaries):
     """The binary confusion at each of a run of thresholds, along the first axis."""
 
     def __init__(self, xp: Any, tp: Array, fp: Array, ordered: Ordered, classes: Sequence[Any]) -> None:
-        self.xp, self.setup, self.classes, self.whole = xp, BINARY_TASK, classes, ordered.whole
+        self.xp, self.task, self.classes, self.integer_mass = xp, BINARY_TASK, classes, ordered.integer_mass
         self.tp, self.fp, self.fn, self.tn = tp, fp, float(ordered.positives) - tp, float(ordered.negatives) - fp
         self.total = float(ordered.positives + ordered.negatives)
 
@@ -35,7 +35,7 @@ class AtThresholds(Summaries):
         right, wrong = xp.stack([tn, tp]).T, xp.stack([fn, fp]).T
         counts = Counts(right, wrong, xp.flip(wrong, axis=-1), xp.flip(right, axis=-1))
         cells = xp.permute_dims(xp.reshape(xp.stack([tn, fp, fn, tp]), (2, 2, -1)), (2, 0, 1)) if matrix else None
-        return Confusion(self.classes, matrix=cells, counts=counts, whole=self.whole, xp=xp)
+        return Confusion(self.classes, matrix=cells, counts=counts, integer_mass=self.integer_mass, xp=xp)
 
 
 def _youden(at: AtThresholds) -> Array:

@@ -10,7 +10,8 @@ from gpueval.backends.ordered import Ordered, Steps
 from gpueval.metrics.errors import absolute_error
 from gpueval.summaries.counts import CountRecipe, Pairs
 from gpueval.summaries.moments import Term
-from gpueval.summaries.reading import Reading, sigmoid
+from gpueval.summaries.reading import Reading
+from gpueval.summaries.scores import sigmoid
 from gpueval.summaries.source import Summaries
 
 # Between kept steps neither class's mass grows by more than 1/500 of its total, which bounds the change in a rate,
@@ -109,7 +110,7 @@ def residual_grid(summaries: Summaries) -> Residuals:
     negated_least, greatest, worst = (float(moment.value[0]) for moment in ends)
     reach = min(worst, _REACH * float(sizes.overall))
     predicted, residual = _edges(-negated_least, greatest), _edges(-reach, reach)
-    table = summaries.counts(_ResidualGrid(summaries.setup, predicted, residual))
+    table = summaries.counts(_ResidualGrid(summaries.task, predicted, residual))
     mass, edges = table[:, :-1].sum(axis=1), np.linspace(*predicted, _ACROSS + 1)
     # The mean is taken over runs of columns of about equal mass, so that it does not follow single rows in the tails.
     run = ((mass.cumsum() - mass / 2) / mass.sum() * _TREND_POINTS).astype(np.int64).clip(0, _TREND_POINTS - 1)

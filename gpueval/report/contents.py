@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gpueval.inputs.task import Task
 from gpueval.report.findings import Findings
-from gpueval.summaries.reading import Setup
 
 MOST_SHOWN = 20  # groups or classes in a table
 
@@ -47,7 +47,7 @@ def _entry(values: Any, place: Any) -> Any:
 
 @dataclass
 class Contents:
-    setup: Setup
+    task: Task
     classes: list[Any]
     rows: int | None  # unknown for a group
     size: float  # the rows' weight

@@ -41,7 +41,7 @@ def _results(contents: Contents) -> dict[str, Any]:
 
 
 def to_dict(contents: Contents) -> dict[str, Any]:
-    found = {"task": contents.setup.task, **_results(contents)}
+    found = {"task": contents.task.kind, **_results(contents)}
     if contents.level is not None:
         found["confidence"] = contents.level
     if grouping := contents.grouping:

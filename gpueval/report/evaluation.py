@@ -5,6 +5,7 @@ from typing import Any
 
 from gpueval.checks import listed, quietly, require_option, warn
 from gpueval.inputs.study import named_models
+from gpueval.inputs.task import TASKS
 from gpueval.metrics.naming import Metric, resolve_all
 from gpueval.plot.thinning import residual_grid
 from gpueval.report.contents import Contents, largest
@@ -12,7 +13,6 @@ from gpueval.report.findings import Findings, Source
 from gpueval.report.report import Report, contents_of
 from gpueval.stats.inference import Design, Inference, infer
 from gpueval.stats.job import Job, locate_all, read
-from gpueval.summaries.reading import TASKS
 
 # For each task, the metrics that need scores, and then those that do not.
 _DEFAULTS = {

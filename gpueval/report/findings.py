@@ -51,23 +51,23 @@ def overall(source: Source) -> Findings:
 
 def _details(plan: Plan, summaries: Summaries) -> dict[str, Any]:
     """Whatever the metrics' own summaries can also show, so that a stream reports as rows in memory do."""
-    setup, recipes, details = plan.setup, plan.recipes, dict[str, Any]()
-    if "scores" in recipes and setup.task == "binary":
-        details["curve"] = thinned(summaries.ranking().only, setup.from_logits)
+    task, recipes, details = plan.task, plan.recipes, dict[str, Any]()
+    if "scores" in recipes and task.kind == "binary":
+        details["curve"] = thinned(summaries.ranking().only, task.from_logits)
         details["gains"] = gains(summaries)
-    elif "scores" in recipes and setup.width <= MOST_CURVES:
+    elif "scores" in recipes and task.width <= MOST_CURVES:
         details["class_curves"] = [(thinned(one), float(area_under_roc(one))) for one in summaries.ranking().columns]
     if "confusion" in recipes:
         confusion = summaries.confusion()
-        if confusion.matrix is not None and setup.width <= MOST_MATRIX:
+        if confusion.matrix is not None and task.width <= MOST_MATRIX:
             details["matrix"] = np.array(confusion.matrix)
-        if setup.task != "binary":
+        if task.kind != "binary":
             ratios = [(ratio, np.nan) for ratio in (PRECISION, RECALL, f_ratio(1))]
             columns = several_ratios(summaries, ratios, None, None, None)
             details["classes"] = dict(zip(("precision", "recall", "f1", "support"), columns, strict=True))
     if bins := [recipe.n_bins for recipe in recipes.values() if isinstance(recipe, CalibrationBins)]:
         details["calibration"] = np.array(calibration_bins(summaries, min(bins)))
-    if "errors" in recipes and setup.width == 1:
+    if "errors" in recipes and task.width == 1:
         errors = summaries.ranking("errors").only
         details["error_curve"] = thinned(errors)
         above = {share: errors.positives * (1 - share) * (1 + 1e-12) for share in _ERROR_QUANTILES}
@@ -100,7 +100,7 @@ def mass_of(plan: Plan, summaries: Summaries) -> Any:
         if isinstance(recipe, CalibrationBins):
             return summaries.counts(recipe)[..., 0, :].sum(axis=-1)
     if "confusion" in plan.recipes:
-        return sum(summaries.confusion().counts).max(axis=-1)  # type: ignore[union-attr]
+        return np.sum(summaries.confusion().counts, axis=0).max(axis=-1)
     source = min(plan.recipes, key=lambda key: key == "pairs")
     ranking = summaries.ranking(source)
     if source != "pairs":

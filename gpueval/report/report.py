@@ -157,11 +157,11 @@ def contents_of(sources: Mapping[Any, Source], rows: int, groups: Sequence[Any] 
     models = {name: overall(source) for name, source in sources.items()}
     size = float(mass_of(panel.plan, summaries))
     contents = Contents(
-        setup=panel.setup._replace(hard=all(source.panel.setup.hard for source in sources.values())),
+        task=panel.task._replace(hard=all(source.panel.task.hard for source in sources.values())),
         classes=list(panel.plan.classes),
         rows=rows,
         size=size,
-        weighted=not summaries.whole,
+        weighted=not summaries.integer_mass,
         better={key: metric.greater_is_better for key, metric in panel.metrics.items()},
         aliases={repr(replace(metric, pos_label=None)): key for key, metric in panel.metrics.items()},
         own_order={key for key, metric in panel.metrics.items() if metric.options.get("labels") is not None},

@@ -38,14 +38,14 @@ def _of(title: str, name: Any) -> str:
 
 
 def headline(contents: Contents) -> str:
-    setup, parts = contents.setup, [f"{contents.setup.task.capitalize()} task"]
+    task, parts = contents.task, [f"{contents.task.kind.capitalize()} task"]
     if contents.rows is not None or not contents.weighted:
         count = contents.size if contents.rows is None else contents.rows
         parts.append(f"{mass(count)} row{'s' * (count != 1)}")
     if contents.weighted:
         parts.append(f"total weight {mass(contents.size)}")
     details = contents.first.details
-    if setup.task == "binary":
+    if task.kind == "binary":
         positives = (
             details["curve"].positives
             if "curve" in details
@@ -55,10 +55,10 @@ def headline(contents: Contents) -> str:
         )
         share = "" if positives is None else f" ({100 * positives / contents.size:.3g}%)"
         parts.append(f"positive class {plain(contents.classes[1])}{share}")
-    elif setup.width > 1:
-        parts.append(f"{setup.width:,} {_COLUMNS[setup.task]}")
-    if setup.task in ("binary", "multilabel") and not setup.hard and {"matrix", "classes"} & details.keys():
-        parts.append(f"threshold {setup.threshold:g}")
+    elif task.width > 1:
+        parts.append(f"{task.width:,} {_COLUMNS[task.kind]}")
+    if task.kind in ("binary", "multilabel") and not task.hard and {"matrix", "classes"} & details.keys():
+        parts.append(f"threshold {task.threshold:g}")
     return ", ".join(parts)
 
 

@@ -54,11 +54,11 @@ def _merged_runs(metrics: dict[str, Metric]) -> tuple[bool, ...]:
 
 class _Model:
     def __init__(self, job: Job, name: Any, rows: Rows, unit: Array) -> None:
-        setup, self.classes, task = job.panels[name].setup, job.study.classes, job.study.task
+        task, self.classes, kind = job.panels[name].task, job.study.classes, job.study.task
         self.backend, self.rows, self.unit = job.backend, rows, unit
-        metrics = {key: _strict(metric, task) for key, metric in job.metrics.items()}
-        again = {key: metrics.pop(key) for key in list(metrics) if _sorts_again(metrics[key], task)}
-        self.panel, self.again = Panel(metrics, setup, self.classes), Panel(again, setup, self.classes)
+        metrics = {key: _strict(metric, kind) for key, metric in job.metrics.items()}
+        again = {key: metrics.pop(key) for key in list(metrics) if _sorts_again(metrics[key], kind)}
+        self.panel, self.again = Panel(metrics, task, self.classes), Panel(again, task, self.classes)
         self.resampled = Resampled(self.panel.plan, job.backend, rows._replace(group=None), unit, _merged_runs(metrics))
         self.nested = rows.group is not None and unit is not None and self._groups_are_within_clusters()
 
@@ -84,7 +84,7 @@ class _Model:
         if self.again.metrics:
             of_rows = self.resampled.of_rows(counts)
             drawn = (self._drawn(of_rows[i, :]) for i in range(counts.shape[0]))
-            results = [self.again.results(Batch(self.backend, x, self.again.setup, self.classes)) for x in drawn]
+            results = [self.again.results(Batch(self.backend, x, self.again.task, self.classes)) for x in drawn]
             found |= {key: np.array([result[key] for result in results]) for key in self.again.metrics}
         return found
 

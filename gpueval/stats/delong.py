@@ -13,9 +13,9 @@ import numpy as np
 from gpueval.backends import Array, Backend, Rows
 from gpueval.backends.ordered import Ordered, Steps
 from gpueval.metrics.areas import area_under_roc
+from gpueval.once import once
 from gpueval.stats.percentiles import normal_reach, quotient
 from gpueval.stats.results import Comparison, Interval
-from gpueval.summaries.reading import once
 from gpueval.summaries.resampled import sort_rows
 
 

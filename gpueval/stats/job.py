@@ -9,11 +9,11 @@ import numpy as np
 from gpueval.backends import Backend, Rows, locate
 from gpueval.checks import listed, require_number, require_option
 from gpueval.inputs.study import Study, read_study
+from gpueval.inputs.task import TASKS, Task
 from gpueval.metrics.naming import Metric
 from gpueval.metrics.panel import Panel
 from gpueval.summaries.plan import Plan, Planned
 from gpueval.summaries.ranking import Ranking
-from gpueval.summaries.reading import TASKS, Setup
 from gpueval.summaries.source import Batch
 
 Models = Mapping[Any, tuple[str, Any]]  # each model's (argument, predictions) by its name
@@ -70,9 +70,9 @@ class Job:
                     f"{metric.name} of a multiclass task needs an average, as in '{metric.table_name}_macro'. "
                     "For one class of two, pass its score alone, with pos_label."
                 )
-        setup = Setup(study.task, len(study.classes), self.from_logits, self.threshold)
+        task = Task(study.task, len(study.classes), self.from_logits, self.threshold)
         self.panels = {
-            name: Panel(metrics, setup._replace(hard=hard), study.classes) for name, hard in study.hard.items()
+            name: Panel(metrics, task._replace(hard=hard), study.classes) for name, hard in study.hard.items()
         }
         for name, panel in self.panels.items():
             if study.hard[name] and panel.needs_scores:
@@ -97,7 +97,7 @@ class Job:
         return self.study.models[name]._replace(group=None if groups is None else groups.codes)
 
     def batch(self, name: Any) -> Batch:
-        return Batch(self.backend, self.rows(name), self.panels[name].setup, self.study.classes)
+        return Batch(self.backend, self.rows(name), self.panels[name].task, self.study.classes)
 
     def summaries(self, name: Any) -> Planned:
         return summaries_of(self.panels[name].plan, self.backend, self.rows(name))
@@ -119,8 +119,8 @@ def summaries_of(plan: Plan, backend: Backend, rows: Rows, n_groups: int | None 
         return recipe.count(backend, rows._replace(group=None))
 
     def ranked(source: str) -> Ranking:
-        ranking = Batch(backend, rows, plan.setup, plan.classes).ranking(source)
+        ranking = Batch(backend, rows, plan.task, plan.classes).ranking(source)
         ranking.n_groups = n_groups
         return ranking
 
-    return Planned(plan, table, ranked, whole=rows.weight is None)
+    return Planned(plan, table, ranked, integer_mass=rows.weight is None)

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpueval.backends import Array, Rows
+from gpueval.inputs.task import Task
 from gpueval.stats.job import Job
 from gpueval.stats.percentiles import normal_reach, quotient
 from gpueval.stats.results import Comparison
-from gpueval.summaries.reading import Reading, Setup
+from gpueval.summaries.reading import Reading
 
 
 @dataclass(frozen=True)
 class _IsRight:
-    setup: Setup
+    task: Task
 
     def __call__(self, xp: Any, rows: Rows) -> tuple[Array]:
-        reading = Reading(xp, rows, self.setup)
-        if self.setup.task == "multilabel":
+        reading = Reading(xp, rows, self.task)
+        if self.task.kind == "multilabel":
             return (reading.row_counts[1] + reading.row_counts[2] == 0,)
         return (reading.label == reading.decision,)
 
@@ -31,7 +32,7 @@ def mcnemar(job: Job, level: float) -> Comparison:
     from scipy.special import betainc
 
     backend, (metric,) = job.backend, job.metrics.values()
-    first, second = (backend.map(_IsRight(panel.setup), job.rows(name))[0] for name, panel in job.panels.items())
+    first, second = (backend.map(_IsRight(panel.task), job.rows(name))[0] for name, panel in job.panels.items())
     counter = backend.counter(4)
     counter.stage(_outcome, Rows(first, second, job.study.first.weight))()
     neither, gained, lost, both = counter.read().tolist()

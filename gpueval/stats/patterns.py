@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import HOST, Array, Rows
+from gpueval.inputs.task import Task
 from gpueval.stats.job import Job
-from gpueval.summaries.reading import Reading, Setup
+from gpueval.summaries.reading import Reading
 
 _MOST_PATTERNS = 1 << 22
 
@@ -16,11 +17,11 @@ _MOST_PATTERNS = 1 << 22
 class _Extended:
     """The pattern so far, which starts as the true label, with one more model's decision as its last digit."""
 
-    setup: Setup
+    task: Task
 
     def __call__(self, xp: Any, rows: Rows) -> tuple[Array]:
-        reading = Reading(xp, rows, self.setup)
-        return ((reading.label if rows.group is None else rows.group) * self.setup.width + reading.decision,)
+        reading = Reading(xp, rows, self.task)
+        return ((reading.label if rows.group is None else rows.group) * self.task.width + reading.decision,)
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ def collapsed(job: Job) -> Job:
         return job
     (*earlier, last), pattern = study.models, None
     for name in earlier:
-        (pattern,) = backend.map(_Extended(job.panels[name].setup), study.models[name]._replace(group=pattern))
+        (pattern,) = backend.map(_Extended(job.panels[name].task), study.models[name]._replace(group=pattern))
     counter = backend.counter(int(np.prod(shape)))
-    counter.stage(_Counted(job.panels[last].setup), study.models[last]._replace(group=pattern))()
+    counter.stage(_Counted(job.panels[last].task), study.models[last]._replace(group=pattern))()
     mass = counter.read()
     occurring = np.flatnonzero(mass)
     label, *decisions = np.unravel_index(occurring, shape)

@@ -69,12 +69,12 @@ class Accumulation:
 
     def summaries(self, keys: np.ndarray | None = None) -> Planned:
         """The summaries of all rows; or, with `group_keys()`, of each group. They last until the next change."""
-        whole = not self.weighted
+        integer_mass = not self.weighted
         return Planned(
             self.plan,
             lambda key: self.tables[key].table(keys),
-            lambda key: self.scores[key].ranking(self.plan.classes, whole, keys),
-            whole=whole,
+            lambda key: self.scores[key].ranking(self.plan.classes, integer_mass, keys),
+            integer_mass=integer_mass,
             ignored=self.ignored,
         )
 

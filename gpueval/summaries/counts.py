@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import Array, Backend, Rows
-from gpueval.summaries.reading import Reading, Setup
+from gpueval.inputs.task import Task
+from gpueval.summaries.reading import Reading
 
 Pairs = list[tuple[Array, Array]]
 
@@ -17,7 +18,7 @@ Pairs = list[tuple[Array, Array]]
 class CountRecipe:
     """A row program that adds each row to some cells. A table has the cells first, then any axis of groups."""
 
-    setup: Setup
+    task: Task
 
     @property
     def key(self) -> str:
@@ -33,7 +34,7 @@ class CountRecipe:
         raise NotImplementedError
 
     def __call__(self, xp: Any, rows: Rows) -> Pairs:
-        return self.pairs(xp, Reading(xp, rows, self.setup))
+        return self.pairs(xp, Reading(xp, rows, self.task))
 
     def count(self, backend: Backend, rows: Rows) -> np.ndarray:
         """The masses of one batch."""
@@ -64,7 +65,7 @@ class CountRecipe:
     def merge(self, tables: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
         return tables[0] if len(tables) == 1 else np.sum(tables, axis=0)
 
-    def summary(self, table: np.ndarray, classes: Sequence[Any], whole: bool) -> Any:
+    def summary(self, table: np.ndarray, classes: Sequence[Any], integer_mass: bool) -> Any:
         """What formulas are given. Any axis of groups comes first in it."""
         return np.moveaxis(table, -1, 0) if table.ndim > len(self.shape) else table
 
@@ -88,7 +89,7 @@ class ClassMass(CountRecipe):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.setup.width,)
+        return (self.task.width,)
 
     def pairs(self, xp: Any, reading: Reading) -> Pairs:
         label = reading.label

@@ -7,29 +7,31 @@ import numpy as np
 
 from gpueval.backends import Array, Rows
 from gpueval.checks import NOT_NAN
+from gpueval.inputs.task import Task
 from gpueval.summaries.counts import CountRecipe, Pairs
 from gpueval.summaries.ranking import RankingRecipe
-from gpueval.summaries.reading import Reading, Setup, sigmoid
+from gpueval.summaries.reading import Reading
+from gpueval.summaries.scores import sigmoid
 
 _REACH = 20.0  # the grid covers the logits -20..20
 
 
-def grid_edges(setup: Setup, bins: int) -> np.ndarray:
+def grid_edges(task: Task, bins: int) -> np.ndarray:
     """Each bin's least score, on the scale that is ranked: evenly spaced in the logit, with open end bins."""
     logits = np.linspace(-_REACH, _REACH, bins + 1)[:-1]
     logits[0] = -np.inf
-    if not setup.from_logits:
+    if not task.from_logits:
         return sigmoid(np, logits)
-    return -np.logaddexp(0, -logits) if setup.task == "multiclass" else logits
+    return -np.logaddexp(0, -logits) if task.kind == "multiclass" else logits
 
 
 def _grid_bin(xp: Any, reading: Reading, edges: Array, bins: int) -> Array:
     """The nearest edge is found by arithmetic, and then compared with, so that rounding cannot move a score."""
-    if not reading.setup.from_logits:
+    if not reading.task.from_logits:
         score = reading.probability
         logit = xp.log(score / (1.0 - score))
-    elif reading.setup.task == "multiclass":
-        score = reading.log_softmax
+    elif reading.task.kind == "multiclass":
+        score = reading.ranked_score
         logit = score - xp.log(xp.abs(xp.expm1(score)))
     else:
         score = logit = xp.wide(reading.score)
@@ -45,23 +47,23 @@ class Histogram(CountRecipe):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.setup.columns, self.bins or 1 << 16, 2)
+        return (self.task.columns, self.bins or 1 << 16, 2)
 
     def __call__(self, xp: Any, rows: Rows) -> Pairs:
-        reading = Reading(xp, rows, self.setup)
+        reading = Reading(xp, rows, self.task)
         if self.bins:
             place = _grid_bin(xp, reading, rows.table, self.bins)
         else:
             xp.require(rows.names[1], NOT_NAN, reading.raw_pred)
             place = xp.half_bits(rows.y_pred)  # a masked cell may hold any bits, since it gets no weight
-        positive = xp.astype(reading.is_true_class, xp.int64) if self.setup.task == "multiclass" else reading.label
+        positive = xp.astype(reading.is_true_class, xp.int64) if self.task.kind == "multiclass" else reading.label
         if place.ndim > 1:
             place = place + xp.columns(place) * self.shape[1]
         return [(place * 2 + positive, reading.weight_for(place))]
 
     def pieces(self, table: np.ndarray, scores: np.ndarray) -> list[Rows]:
         """Each column's occupied cells, as weighted rows with their bin's score."""
-        cells = [(column, np.flatnonzero(column)) for column in table.reshape(self.setup.columns, -1)]
+        cells = [(column, np.flatnonzero(column)) for column in table.reshape(self.task.columns, -1)]
         return [Rows(occupied % 2 == 1, scores[occupied // 2], column[occupied]) for column, occupied in cells]
 
 
@@ -73,5 +75,5 @@ class GridRecipe(RankingRecipe):
 
     def __call__(self, xp: Any, rows: Rows) -> tuple[Array, ...]:
         label, _, *rest = super().__call__(xp, rows)
-        place = _grid_bin(xp, Reading(xp, rows, self.setup), rows.table, self.bins)
+        place = _grid_bin(xp, Reading(xp, rows, self.task), rows.table, self.bins)
         return (label, xp.lookup(rows.table, place), *rest)

@@ -8,7 +8,9 @@ import numpy as np
 
 from gpueval.backends import Array, Backend, Rows
 from gpueval.backends.totals import empty_totals, merge_totals, slots
-from gpueval.summaries.reading import Reading, Setup, once
+from gpueval.inputs.task import Task
+from gpueval.once import once
+from gpueval.summaries.reading import Reading
 
 
 class Term(NamedTuple):
@@ -17,7 +19,7 @@ class Term(NamedTuple):
     function: Callable[..., Array]
     arguments: tuple[Any, ...] = ()
     kind: str = "sum"  # or "squares", "max" or "spread"
-    whole_rows: bool = False  # one value per row, even where the task has separate columns
+    per_row: bool = False  # one value per row, even where the task has separate columns
 
 
 class Moment(NamedTuple):
@@ -39,15 +41,15 @@ class Moment(NamedTuple):
         return self.value.sum(axis=-1) / np.where(weight > 0, weight, np.nan)
 
 
-def has_columns(setup: Setup, term: Term) -> bool:
-    return setup.task in ("regression", "multilabel") and setup.width > 1 and not term.whole_rows
+def has_columns(task: Task, term: Term) -> bool:
+    return task.kind in ("regression", "multilabel") and task.width > 1 and not term.per_row
 
 
 @dataclass(frozen=True)
 class MomentsRecipe:
     """A row program for several terms at once. A table has the slots, then any columns, then any axis of groups."""
 
-    setup: Setup
+    task: Task
     terms: tuple[Term, ...]
 
     @once
@@ -56,10 +58,10 @@ class MomentsRecipe:
 
     @once
     def columns(self) -> tuple[int, ...]:
-        return (self.setup.width,) if has_columns(self.setup, self.terms[0]) else ()
+        return (self.task.width,) if has_columns(self.task, self.terms[0]) else ()
 
     def __call__(self, xp: Any, rows: Rows) -> tuple[list[Array], Array]:
-        reading = Reading(xp, rows, self.setup)
+        reading = Reading(xp, rows, self.task)
         values = [term.function(xp, reading, *term.arguments) for term in self.terms]
         return values, reading.weight_for(values[0])
 
@@ -109,7 +111,7 @@ class MomentsRecipe:
     def merge(self, tables: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
         return merge_totals(self.kinds, tables)
 
-    def summary(self, table: np.ndarray, classes: Any = None, whole: bool = False) -> list[Moment]:
+    def summary(self, table: np.ndarray, classes: Any = None, integer_mass: bool = False) -> list[Moment]:
         """One `Moment` per term."""
         table = np.moveaxis(table, 1, -1) if self.columns else table[..., None]
         weight, rows = table[0], table[1]

@@ -10,10 +10,10 @@ from gpueval.checks import BadValue, listed
 from gpueval.inputs.arrays import is_sparse, no_rows
 from gpueval.inputs.labels import Labels, encode_classes, positions, renumber
 from gpueval.inputs.targets import read_predicted
+from gpueval.inputs.task import Task
 from gpueval.summaries.confusion import Confusion, ConfusionRecipe
 from gpueval.summaries.moments import Moment, Term
 from gpueval.summaries.of_indicators import IndicatorPair, SparsePair
-from gpueval.summaries.reading import Setup
 from gpueval.summaries.source import Batch, Summaries
 
 _SMALL = 1 << 16  # rows for which a wrong guess at the labels' range costs less than a look at a sample
@@ -36,11 +36,11 @@ def paired(
 class LabelPair(Summaries):
     """Vectors of numbers, or of codes into `names`."""
 
-    setup = Setup("multiclass", hard=True)  # its width is not known until the labels are counted
+    task = Task("multiclass", hard=True)  # its width is not known until the labels are counted
 
     def __init__(self, backend: Backend, rows: Rows, names: np.ndarray | None) -> None:
         self.backend, self.rows, self.names = backend, rows, names
-        self.whole = rows.weight is None or backend.kind(rows.weight) != "f"
+        self.integer_mass = rows.weight is None or backend.kind(rows.weight) != "f"
         self.found: dict[bool, Confusion] = {}
         self.only: list[Any] | None = None  # the caller's list of classes, if a matrix need not tell the others apart
 
@@ -56,7 +56,7 @@ class LabelPair(Summaries):
 
     def moments(self, *terms: Term) -> list[Moment]:
         rows, classes = self.encoded()
-        return Batch(self.backend, rows, Setup("multiclass", len(classes), hard=True)).moments(*terms)
+        return Batch(self.backend, rows, Task("multiclass", len(classes), hard=True)).moments(*terms)
 
     def require_one_of(self, labels: list[Any]) -> None:
         name, rows = self.rows.names[0], self.rows
@@ -71,7 +71,7 @@ class LabelPair(Summaries):
         kept = (rows.y_true < len(labels)) & (rows.y_pred < len(labels))
         if not xp.any(kept if rows.weight is None else kept & (self.backend.ops.wide(rows.weight) != 0)):
             return None
-        return Batch(self.backend, rows._replace(mask=kept), Setup("multiclass", len(labels), hard=True), labels)
+        return Batch(self.backend, rows._replace(mask=kept), Task("multiclass", len(labels), hard=True), labels)
 
     def _range(self, guess: bool) -> tuple[int, int] | None:
         """The least and the greatest label, or a cheap guess at them; None if they are not small whole numbers."""
@@ -98,7 +98,7 @@ class LabelPair(Summaries):
             try:
                 return self._occurring(recipe, recipe.count(self.backend, self.rows))
             except BadValue as error:
-                if not (guess and error.check.whole):
+                if not (guess and error.check.integer):
                     raise
         return None
 
@@ -111,8 +111,8 @@ class LabelPair(Summaries):
             table = table[: len(places) if recipe.matrix else None, : len(places)]
         else:
             table = (table.take(places, 0) if recipe.matrix else table).take(places, 1)
-        classes = places + recipe.setup.first if recipe.setup.first else places
-        return recipe.summary(table, self._named(classes), self.whole)
+        classes = places + recipe.task.first if recipe.task.first else places
+        return recipe.summary(table, self._named(classes), self.integer_mass)
 
     def _named(self, classes: np.ndarray) -> list[Any]:
         if self.names is not None:
@@ -139,9 +139,9 @@ class LabelPair(Summaries):
         table = recipe.count(self.backend, rows)
         if not table.any():
             raise no_rows()
-        return recipe.summary(table, classes, self.whole)
+        return recipe.summary(table, classes, self.integer_mass)
 
 
 @lru_cache(maxsize=64)
 def _recipe(width: int, first: int, matrix: bool) -> ConfusionRecipe:
-    return ConfusionRecipe(Setup("multiclass", width, hard=True, first=first), matrix)
+    return ConfusionRecipe(Task("multiclass", width, hard=True, first=first), matrix)

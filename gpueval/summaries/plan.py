@@ -7,26 +7,26 @@ import numpy as np
 
 from gpueval.backends import HOST
 from gpueval.checks import quietly
+from gpueval.inputs.task import Task
 from gpueval.summaries.confusion import Confusion, ConfusionRecipe
 from gpueval.summaries.counts import CountRecipe
 from gpueval.summaries.moments import Moment, MomentsRecipe, Term, has_columns
 from gpueval.summaries.ranking import Ranking, RankingRecipe, joined
-from gpueval.summaries.reading import Setup
 from gpueval.summaries.source import Summaries
 
 Recipe = CountRecipe | MomentsRecipe | RankingRecipe
 _FEW_CLASSES = 64  # up to here the whole matrix is cheaper to count than the tallies
 
 
-def _moments_key(setup: Setup, term: Term) -> str:
-    return "column_moments" if has_columns(setup, term) else "moments"
+def _moments_key(task: Task, term: Term) -> str:
+    return "column_moments" if has_columns(task, term) else "moments"
 
 
 class Plan(Summaries):
     """Answers with the summaries of no rows, and notes each request in `recipes`. Stored states use their keys."""
 
-    def __init__(self, setup: Setup, classes: Sequence[Any], formulas: Iterable[Callable[[Summaries], Any]]) -> None:
-        self.setup, self.classes = setup, classes
+    def __init__(self, task: Task, classes: Sequence[Any], formulas: Iterable[Callable[[Summaries], Any]]) -> None:
+        self.task, self.classes = task, classes
         self.recipes: dict[str, Recipe] = {}
         with quietly(), np.errstate(all="ignore"):
             for formula in formulas:
@@ -37,7 +37,7 @@ class Plan(Summaries):
         return any(isinstance(recipe, RankingRecipe) for recipe in self.recipes.values())
 
     def confusion(self, matrix: bool = False) -> Confusion:
-        recipe = ConfusionRecipe(self.setup, matrix or self.setup.width <= _FEW_CLASSES)
+        recipe = ConfusionRecipe(self.task, matrix or self.task.width <= _FEW_CLASSES)
         if recipe.matrix or recipe.key not in self.recipes:
             self.recipes[recipe.key] = recipe
         return recipe.summary(recipe.empty(), self.classes, True)
@@ -48,20 +48,20 @@ class Plan(Summaries):
 
     def moments(self, *terms: Term) -> list[Moment]:
         for term in terms:
-            known = getattr(self.recipes.get(key := _moments_key(self.setup, term)), "terms", ())
-            self.recipes[key] = MomentsRecipe(self.setup, known if term in known else (*known, term))
-        recipe = MomentsRecipe(self.setup, terms)
+            known = getattr(self.recipes.get(key := _moments_key(self.task, term)), "terms", ())
+            self.recipes[key] = MomentsRecipe(self.task, known if term in known else (*known, term))
+        recipe = MomentsRecipe(self.task, terms)
         return recipe.summary(recipe.empty())
 
     def ranking(self, source: str = "scores") -> Ranking:
-        self.recipes[source] = RankingRecipe(self.setup, source)
-        return Ranking(HOST, lambda j: joined(HOST, []), self.setup, self.classes)
+        self.recipes[source] = RankingRecipe(self.task, source)
+        return Ranking(HOST, lambda j: joined(HOST, []), self.task, self.classes)
 
 
 class Planned(Summaries):
     """The summaries of a plan, each made on first use from `table(key)` or `ranked(key)`.
 
-    `whole` says that no row had a weight. `ignored` is a class that averages leave out.
+    `integer_mass` says that no row had a weight. `ignored` is a class that averages leave out.
     """
 
     def __init__(
@@ -70,11 +70,11 @@ class Planned(Summaries):
         table: Callable[[str], np.ndarray],
         ranked: Callable[[str], Ranking],
         *,
-        whole: bool,
+        integer_mass: bool,
         ignored: int | None = None,
     ) -> None:
-        self.plan, self.setup, self.classes = plan, plan.setup, plan.classes
-        self.table, self.ranked, self.whole, self.ignored = table, ranked, whole, ignored
+        self.plan, self.task, self.classes = plan, plan.task, plan.classes
+        self.table, self.ranked, self.integer_mass, self.ignored = table, ranked, integer_mass, ignored
         self.made: dict[str, Any] = {}
 
     def _summary(self, key: str) -> Any:
@@ -83,7 +83,7 @@ class Planned(Summaries):
             if isinstance(recipe, RankingRecipe):
                 made: Any = self.ranked(key)
             else:
-                made = recipe.summary(self.table(key), self.classes, self.whole)
+                made = recipe.summary(self.table(key), self.classes, self.integer_mass)
             if isinstance(made, (Confusion, Ranking)):
                 made.ignored = self.ignored
             self.made[key] = made
@@ -96,7 +96,7 @@ class Planned(Summaries):
         return self._summary(recipe.key)
 
     def moments(self, *terms: Term) -> list[Moment]:
-        recipe: Any = self.plan.recipes[key := _moments_key(self.setup, terms[0])]
+        recipe: Any = self.plan.recipes[key := _moments_key(self.task, terms[0])]
         return [self._summary(key)[recipe.terms.index(term)] for term in terms]
 
     def ranking(self, source: str = "scores") -> Ranking:

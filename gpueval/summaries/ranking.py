@@ -8,7 +8,9 @@ import numpy as np
 
 from gpueval.backends import Array, Backend, Rows
 from gpueval.backends.ordered import Ordered
-from gpueval.summaries.reading import Reading, Setup, once
+from gpueval.inputs.task import Task
+from gpueval.once import once
+from gpueval.summaries.reading import Reading
 
 
 class Ranking:
@@ -21,20 +23,20 @@ class Ranking:
         self,
         backend: Backend,
         rows: Callable[[int], Rows],
-        setup: Setup,
+        task: Task,
         classes: Sequence[Any],
         *,
-        whole: bool = False,
+        integer_mass: bool = False,
         n_groups: int | None = None,
     ) -> None:
-        self.backend, self.rows, self.setup, self.classes = backend, rows, setup, classes
-        self.whole, self.n_groups = whole, n_groups
+        self.backend, self.rows, self.task, self.classes = backend, rows, task, classes
+        self.integer_mass, self.n_groups = integer_mass, n_groups
         self.ignored: int | None = None  # a class that averages leave out
 
     def order(self, rows: Rows) -> Ordered:
         if self.n_groups is not None:
             return self.backend.rank_groups(rows, self.n_groups)
-        return self.backend.rank(rows._replace(group=None), whole=self.whole)
+        return self.backend.rank(rows._replace(group=None), integer_mass=self.integer_mass)
 
     @once
     def only(self) -> Ordered:
@@ -43,14 +45,14 @@ class Ranking:
 
     @once
     def columns(self) -> list[Ordered]:
-        if self.setup.columns == 1:
+        if self.task.columns == 1:
             return [self.only]
-        return self.backend.each(lambda j: self.order(self.rows(j)), range(self.setup.columns))
+        return self.backend.each(lambda j: self.order(self.rows(j)), range(self.task.columns))
 
     @once
     def pooled(self) -> Ordered:
         """Every column's scores in one ranking."""
-        return self.order(joined(self.backend, [self.rows(j) for j in range(self.setup.columns)]))
+        return self.order(joined(self.backend, [self.rows(j) for j in range(self.task.columns)]))
 
     @once
     def within_groups(self) -> Ordered:
@@ -115,19 +117,19 @@ class RankingRecipe:
     regression, "errors" or "targets", which are all labelled positive.
     """
 
-    setup: Setup
+    task: Task
     source: str = "scores"
 
     def label_and_score(self, xp: Any, reading: Reading) -> tuple[Array, Array]:
         if self.source in ("errors", "targets"):
             value = xp.abs(reading.error) if self.source == "errors" else reading.y_true
             return value == value, value
-        if self.setup.task != "multiclass":
+        if self.task.kind != "multiclass":
             return xp.astype(reading.label, xp.bool), reading.score
-        return reading.label, reading.log_softmax if self.setup.from_logits else reading.score
+        return reading.label, reading.ranked_score
 
     def __call__(self, xp: Any, rows: Rows) -> tuple[Array, ...]:
-        reading = Reading(xp, rows, self.setup)
+        reading = Reading(xp, rows, self.task)
         label, score = self.label_and_score(xp, reading)
         weight = reading.weight if reading.cells is None else reading.weight_for(score)
         group = None if rows.group is None else xp.astype(rows.group, xp.int64)
@@ -138,3 +140,24 @@ class RankingRecipe:
         label, score, *rest = values
         group = rest.pop() if grouped else None
         return Rows(label, score, rest[0] if rest else None, group=group)
+
+
+def ranking_of(
+    backend: Backend, rows: Rows, task: Task, classes: Sequence[Any], source: str, n_groups: int | None = None
+) -> Ranking:
+    """The ranking of rows that are all at hand; with `n_groups`, one within each of their groups."""
+    if source != "scores" or (task.from_logits and task.kind == "multiclass"):
+        recipe = RankingRecipe(task, source)  # otherwise the sort checks the rows as it reads them
+        rows = recipe.as_rows(backend.map(recipe, rows), grouped=rows.group is not None)
+    return Ranking(backend, lambda j: column_of(rows, j, codes=source == "pairs"), task, classes, n_groups=n_groups)
+
+
+def mean_over_row_rankings(backend: Backend, rows: Rows, task: Task, formula: Callable[[Ordered], Any]) -> Any:
+    """The mean over multilabel rows of a formula of the ranking of each row's own scores."""
+    xp = backend.xp
+    label, score, *weight = backend.map(RankingRecipe(task), rows)
+    row = xp.arange(label.shape[0] * label.shape[1], device=backend.device) // label.shape[1]
+    cells = Rows(xp.reshape(label, (-1,)), xp.reshape(score, (-1,)), group=row)
+    values = backend.asarray(formula(backend.rank_groups(cells, label.shape[0])))
+    counted = xp.astype(~xp.isnan(values), xp.float64) * (weight[0] if weight else 1.0)
+    return backend.to_host(xp.sum(xp.where(counted > 0, values * counted, 0.0)) / xp.sum(counted))

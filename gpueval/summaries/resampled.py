@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.backends import Array, Backend, Rows
-from gpueval.backends.ordered import Ordered, Table
+from gpueval.backends.ordered import Ordered, StepTable
 from gpueval.backends.portable.ranking import turned
+from gpueval.once import once
 from gpueval.summaries.counts import CountRecipe
 from gpueval.summaries.moments import MomentsRecipe
 from gpueval.summaries.plan import Plan, Planned
 from gpueval.summaries.ranking import Ranking, RankingRecipe, joined
-from gpueval.summaries.reading import once
 from gpueval.summaries.source import Batch
 
 _CONSTANT = 1e-12  # a spread this far below its sum of squares is what rounding leaves of a constant
@@ -60,14 +60,14 @@ class _Column:
             unit, weight = (None if x is None else take(x, members) for x in (rows.group, rows.weight))
             self.sides.append((unit, weight, stops if kept is None else take(stops, kept)))
 
-    def __call__(self, counts: Array) -> Table:
+    def __call__(self, counts: Array) -> StepTable:
         xp, masses = self.backend.xp, []
         for unit, weight, stops in self.sides:
             mass = xp.take(counts, unit, axis=1)
             mass[:, 0] = 0  # the point before the first step
             running = xp.cumulative_sum(mass if weight is None else xp.astype(mass, xp.float64) * weight, axis=1)
             masses.append(xp.astype(xp.take(running, stops, axis=1), xp.float64, copy=False))
-        return Table(self.backend, self.score, *masses)
+        return StepTable(self.backend, self.score, *masses)
 
 
 class _Columns:
@@ -75,7 +75,7 @@ class _Columns:
 
     def __init__(self, ranking: Ranking, unit: Array, merged: tuple[bool, ...]) -> None:
         self.ranking, self.merged = ranking, merged
-        self.rows = [ranking.rows(j)._replace(group=unit) for j in range(ranking.setup.columns)]
+        self.rows = [ranking.rows(j)._replace(group=unit) for j in range(ranking.task.columns)]
 
     @once
     def apart(self) -> list[_Column]:
@@ -88,7 +88,7 @@ class _Columns:
 
 class _ResampledRanking(Ranking):
     def __init__(self, sorts: _Columns, counts: Array) -> None:
-        super().__init__(sorts.ranking.backend, sorts.ranking.rows, sorts.ranking.setup, sorts.ranking.classes)
+        super().__init__(sorts.ranking.backend, sorts.ranking.rows, sorts.ranking.task, sorts.ranking.classes)
         self.sorts, self.counts = sorts, counts
 
     @once
@@ -162,7 +162,7 @@ class Resampled:
         self.plan, self.backend, self.unit, self.tables, self.sorts = plan, backend, unit, {}, {}
         for key, recipe in plan.recipes.items():
             if isinstance(recipe, RankingRecipe):
-                ranking = Batch(backend, rows, plan.setup, plan.classes).ranking(key)
+                ranking = Batch(backend, rows, plan.task, plan.classes).ranking(key)
                 units = backend.ranges([0], [rows.shape[0]]) if unit is None else unit
                 self.sorts[key] = _Columns(ranking, units, merged)
             elif isinstance(recipe, MomentsRecipe):
@@ -177,7 +177,7 @@ class Resampled:
             self.plan,
             lambda key: self.tables[key](of_rows),
             lambda key: _ResampledRanking(self.sorts[key], counts),
-            whole=False,
+            integer_mass=False,
         )
 
     def of_rows(self, counts: Array) -> Array:

@@ -26,10 +26,10 @@ class ScoreStream:
     """
 
     def __init__(self, recipe: RankingRecipe, bins: int | None = None, capacity: int | None = None) -> None:
-        self.recipe, self.setup, self.bins, self.capacity = recipe, recipe.setup, bins, capacity
-        self.program = GridRecipe(recipe.setup, bins=bins) if bins else recipe
+        self.recipe, self.task, self.bins, self.capacity = recipe, recipe.task, bins, capacity
+        self.program = GridRecipe(recipe.task, bins=bins) if bins else recipe
         self.backend: Backend = HOST  # where the ranking will be sorted
-        self.edges: dict[Hashable, Array] = {HOST.place: grid_edges(self.setup, bins)} if bins else {}
+        self.edges: dict[Hashable, Array] = {HOST.place: grid_edges(self.task, bins)} if bins else {}
         self.logs: dict[Hashable, Log] = {}
         self.histograms: dict[Hashable, tuple[TableStream, np.ndarray]] = {}
         self.grouped = False
@@ -40,9 +40,9 @@ class ScoreStream:
         for histogram, _ in self.histograms.values():
             histogram.clear()
         self.rows = 0  # those in `held`
-        self.held: list[list[Rows]] = [[] for _ in range(self.setup.columns)]  # host pieces of each column
+        self.held: list[list[Rows]] = [[] for _ in range(self.task.columns)]  # host pieces of each column
         self.held_size = 0  # the mean length of a column in `held`
-        self.first_look = self.next_look = max(_FIRST_LOOK // self.setup.columns, 2 * _SAMPLE)
+        self.first_look = self.next_look = max(_FIRST_LOOK // self.task.columns, 2 * _SAMPLE)
 
     def _clear_logs(self) -> None:
         for log in self.logs.values():
@@ -71,12 +71,12 @@ class ScoreStream:
             return None
         if key not in self.histograms:
             scores = self.edges[HOST.place] if self.bins else backend.half_values(rows.y_pred)
-            self.histograms[key] = TableStream(Histogram(self.setup, self.bins)), scores
+            self.histograms[key] = TableStream(Histogram(self.task, self.bins)), scores
         return self.histograms[key][0]
 
     def _ranks_input(self) -> bool:
-        softmax = self.setup.task == "multiclass" and self.setup.from_logits
-        return self.recipe.source == "scores" and not softmax and self.setup.columns <= _MOST_HALF_COLUMNS
+        softmax = self.task.kind == "multiclass" and self.task.from_logits
+        return self.recipe.source == "scores" and not softmax and self.task.columns <= _MOST_HALF_COLUMNS
 
     def _logged(self) -> list[Rows]:
         """Each log's rows, on the backend that will sort them."""
@@ -160,7 +160,7 @@ class ScoreStream:
             keys = [backend.to_host(backend.factorize(backend.asarray(g))[1]) for g in groups if g is not None]
         return keys[0] if len(keys) == 1 else np.unique(np.concatenate([np.empty(0, np.int64), *keys]))
 
-    def ranking(self, classes: Sequence[Any], whole: bool, keys: np.ndarray | None = None) -> Ranking:
+    def ranking(self, classes: Sequence[Any], integer_mass: bool, keys: np.ndarray | None = None) -> Ranking:
         """The ranking of all rows; or one within each group of `keys`, which ascend and include `group_keys()`."""
         pieces, backend = self._pieces(), self.backend
 
@@ -172,7 +172,7 @@ class ScoreStream:
             return rows._replace(group=renumber(backend, codes, keys.searchsorted(backend.to_host(found))))
 
         n_groups = None if keys is None else len(keys)
-        return Ranking(backend, column, self.setup, classes, whole=whole, n_groups=n_groups)
+        return Ranking(backend, column, self.task, classes, integer_mass=integer_mass, n_groups=n_groups)
 
     def export(self) -> State:
         """The columns end to end. `weight` and `group` are empty where no row has one."""
@@ -196,7 +196,7 @@ class ScoreStream:
             return False
         full = (int(state["sizes"].sum()),)
         return (
-            state["sizes"].shape == (self.setup.columns,)
+            state["sizes"].shape == (self.task.columns,)
             and state["label"].shape == state["score"].shape == full
             and {state["weight"].shape, state["group"].shape} <= {(0,), full}
         )

@@ -8,21 +8,21 @@ import numpy as np
 from gpueval.backends import Backend, Rows
 from gpueval.backends.ordered import Ordered
 from gpueval.inputs.arrays import no_rows
+from gpueval.inputs.task import Task
 from gpueval.summaries.confusion import Confusion, ConfusionRecipe
 from gpueval.summaries.counts import CountRecipe
 from gpueval.summaries.moments import Moment, MomentsRecipe, Term
-from gpueval.summaries.ranking import Ranking, RankingRecipe, column_of
-from gpueval.summaries.reading import Setup
+from gpueval.summaries.ranking import Ranking, mean_over_row_rankings, ranking_of
 
 
 class Summaries:
     """The summaries of some rows. Those of groups or resamples have one more axis, the first; so have the results.
 
-    What a formula asks for must depend on `setup` and its options alone, never on the data: a stream learns what to
+    What a formula asks for must depend on `task` and its options alone, never on the data: a stream learns what to
     keep by running each formula once on no rows.
     """
 
-    setup: Setup
+    task: Task
     classes: Sequence[Any]  # the label of each code or column
 
     def confusion(self, matrix: bool = False) -> Confusion:
@@ -49,11 +49,11 @@ class Summaries:
 class Batch(Summaries):
     """Each request is one pass over the rows."""
 
-    def __init__(self, backend: Backend, rows: Rows, setup: Setup, classes: Sequence[Any] = ()) -> None:
-        self.backend, self.rows, self.setup, self.classes = backend, rows, setup, classes
+    def __init__(self, backend: Backend, rows: Rows, task: Task, classes: Sequence[Any] = ()) -> None:
+        self.backend, self.rows, self.task, self.classes = backend, rows, task, classes
 
     def confusion(self, matrix: bool = False) -> Confusion:
-        recipe = ConfusionRecipe(self.setup, matrix)
+        recipe = ConfusionRecipe(self.task, matrix)
         return recipe.summary(self.counts(recipe), self.classes, self.rows.weight is None)
 
     def counts(self, recipe: CountRecipe) -> np.ndarray:
@@ -62,30 +62,19 @@ class Batch(Summaries):
         return table
 
     def moments(self, *terms: Term) -> list[Moment]:
-        recipe = MomentsRecipe(self.setup, terms)
+        recipe = MomentsRecipe(self.task, terms)
         moments = recipe.summary(recipe.count(self.backend, self.rows))
         if not moments[0].rows.item(0):
             raise no_rows()
         return moments
 
     def ranking(self, source: str = "scores") -> Ranking:
-        rows = self.rows
-        if rows.weight is not None:
-            self._require_weight()
-        if source != "scores" or self.setup.from_logits:  # otherwise the sort checks the rows as it reads them
-            recipe = RankingRecipe(self.setup, source)
-            rows = recipe.as_rows(self.backend.map(recipe, rows), grouped=rows.group is not None)
-        return Ranking(self.backend, lambda j: column_of(rows, j, codes=source == "pairs"), self.setup, self.classes)
+        self._require_weight()
+        return ranking_of(self.backend, self.rows, self.task, self.classes, source)
 
     def over_rows(self, formula: Callable[[Ordered], Any]) -> Any:
         self._require_weight()
-        backend, xp, recipe = self.backend, self.backend.xp, RankingRecipe(self.setup)
-        label, score, *weight = backend.map(recipe, self.rows)
-        row = xp.arange(label.shape[0] * label.shape[1], device=backend.device) // label.shape[1]
-        cells = Rows(xp.reshape(label, (-1,)), xp.reshape(score, (-1,)), group=row)
-        values = backend.asarray(formula(backend.rank_groups(cells, label.shape[0])))
-        counted = xp.astype(~xp.isnan(values), xp.float64) * (weight[0] if weight else 1.0)
-        return backend.to_host(xp.sum(xp.where(counted > 0, values * counted, 0.0)) / xp.sum(counted))
+        return mean_over_row_rankings(self.backend, self.rows, self.task, formula)
 
     def _require_weight(self) -> None:
         if self.rows.weight is not None and self.backend.extent(self.rows.weight) == (0, 0):

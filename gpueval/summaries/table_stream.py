@@ -61,7 +61,7 @@ class TableStream:
 
     def _program(self, hard: bool, variant: str) -> Any:
         if (hard, variant) not in self.programs:
-            recipe: Any = replace(self.recipe, setup=self.recipe.setup._replace(hard=hard))
+            recipe: Any = replace(self.recipe, task=self.recipe.task._replace(hard=hard))
             wrapper = {"counting": _CountingRows, "grouped": _WithGroups}.get(variant)
             self.programs[hard, variant] = wrapper(recipe) if wrapper else recipe
         return self.programs[hard, variant]

@@ -108,9 +108,9 @@ def assert_same_report(found, expected):
     """The numbers and the charts' data agree; unweighted counts and binary AUC do so bit for bit."""
     _assert_close(found.to_dict(), expected.to_dict(), ())
     ours, theirs = found._contents, expected._contents
-    assert (ours.classes, ours.rows, ours.setup) == (theirs.classes, theirs.rows, theirs.setup)
+    assert (ours.classes, ours.rows, ours.task) == (theirs.classes, theirs.rows, theirs.task)
     for name, findings in theirs.models.items():
         _assert_close(ours.models[name].details, findings.details, (name,))
-    if not theirs.weighted and theirs.setup.task == "binary":
+    if not theirs.weighted and theirs.task.kind == "binary":
         for key in {"roc_auc", "gini", "ks", "accuracy", "f1", "mcc"} & set(expected):
             np.testing.assert_equal(found[key], expected[key])

@@ -144,9 +144,9 @@ class CudaBackend(Backend):
             return self.elementwise(program, self.xp.zeros(1, dtype=x.dtype))[:0].reshape(x.shape)
         return self.map(program, Rows(x, axes=x.ndim) if x.ndim else Rows(x.reshape(1)))[0].reshape(x.shape)
 
-    def rank(self, rows: Rows, *, whole: bool = False) -> Ordered:
+    def rank(self, rows: Rows, *, integer_mass: bool = False) -> Ordered:
         with self:
-            return (rows.weight is None and rank_packed(self, rows)) or super().rank(rows, whole=whole)
+            return (rows.weight is None and rank_packed(self, rows)) or super().rank(rows, integer_mass=integer_mass)
 
     # Passes over plain vectors
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends.cuda.tracer import Requirement, Table, Tracer, loaded
+from gpueval.backends.cuda.tracer import LookupTable, Requirement, Tracer, loaded
 from gpueval.backends.cuda.values import BOOL, ROWS, Pick, Reduction, Untraceable, Value, c_type, convert, stored_type
 from gpueval.backends.rows import ROW_ARRAYS, Rows
 from gpueval.checks import MASK, WEIGHT
@@ -18,7 +18,7 @@ class Form(NamedTuple):
     """All that a trace depends on, of a batch."""
 
     arrays: tuple[tuple[np.dtype, tuple[int, ...]] | None, ...]  # per field: the dtype, and the shape of one row
-    table: Table | None
+    table: LookupTable | None
     ignore: int | None
     names: tuple[str, str]
     axes: int

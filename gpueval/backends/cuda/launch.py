@@ -16,7 +16,7 @@ import numpy as np
 from gpueval.backends.cuda.codegen import Form, Writer, stand_ins
 from gpueval.backends.cuda.sources import BLOCK, WARP, assemble
 from gpueval.backends.cuda.templates import Fused, Template
-from gpueval.backends.cuda.tracer import Table, Tracer
+from gpueval.backends.cuda.tracer import LookupTable, Tracer
 from gpueval.backends.cuda.values import c_type
 from gpueval.backends.rows import ROW_ARRAYS, Array, Program, Rows
 from gpueval.checks import Check
@@ -89,7 +89,7 @@ def _prepare(
     steps = [layout[2][axes] if layout[1][axes:] not in ((), (1,)) else 0 for layout in arrays]
     form = Form(
         arrays=tuple(layout and (layout[0], layout[1][axes:]) for layout in fields),
-        table=table and Table(*table[:2]),
+        table=table and LookupTable(*table[:2]),
         ignore=ignore,
         names=names,
         axes=len(shape),

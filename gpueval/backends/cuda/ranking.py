@@ -14,7 +14,7 @@ import numpy as np
 
 from gpueval.backends.cuda.sources import BLOCK, assemble
 from gpueval.backends.cuda.values import FLOAT32, FLOAT64
-from gpueval.backends.ordered import Ordered, StepTerm, Table
+from gpueval.backends.ordered import Ordered, StepTable, StepTerm
 from gpueval.backends.rows import Array, Rows
 from gpueval.checks import BINARY, NOT_NAN, BadValue, Check
 
@@ -95,7 +95,7 @@ def _kernel(driver: Driver, name: str, key_bytes: int) -> Any:
 class Packed(Ordered):
     """Sorted keys. The area under the curve needs only their tallies; the table is built when it is asked for."""
 
-    whole = True
+    integer_mass = True
     backend: CudaBackend
 
     def __init__(self, backend: CudaBackend, keys: Array, layout: KeyLayout) -> None:
@@ -120,15 +120,15 @@ class Packed(Ordered):
     def map(self, function: StepTerm) -> list[Any]:
         return self._table.map(function)
 
-    def table(self) -> Table:
+    def table(self) -> StepTable:
         return self._table
 
     @cached_property
-    def _table(self) -> Table:
+    def _table(self) -> StepTable:
         with self.backend as backend:
             counts = self.tallies[:, :2].astype(np.int64)
             keys, tp, fp = (backend.xp.zeros(self.steps + 1, dtype=t) for t in (self.keys.dtype, FLOAT64, FLOAT64))
             self._launch("write_steps", backend.asarray(counts.cumsum(axis=0) - counts), keys, tp, fp)
             (score,) = backend.map(self.layout.decode, Rows(keys))
             score[:1].fill(np.inf)
-            return Table(backend, score, tp, fp, whole=True)
+            return StepTable(backend, score, tp, fp, integer_mass=True)

@@ -41,7 +41,7 @@ class Requirement(NamedTuple):
     value: Value
 
 
-class Table(NamedTuple):
+class LookupTable(NamedTuple):
     """Stands for `rows.table`, which is only for `lookup`."""
 
     dtype: np.dtype
@@ -118,7 +118,7 @@ class Tracer:
         else:
             x, low, high = convert(x, INT64), math.ceil(max(check.low, -(2**63))), int(min(check.high, 2**63 - 1) // 1)
         passes = self.logical_and(self.greater_equal(x, low), self.less_equal(x, high))
-        if check.whole and x.dtype.kind == "f":
+        if check.integer and x.dtype.kind == "f":
             passes = self.logical_and(passes, self.equal(self.floor(x), x))
         self.requirements.append(Requirement(argument, check, passes, x))
 
@@ -148,8 +148,8 @@ class Tracer:
     def columns(self, x: Value) -> Value:
         return Value(INT64, x.shape[-1:], "column" if x.varies else "0")
 
-    def lookup(self, table: Table, index: Value) -> Value:
-        if not isinstance(table, Table):
+    def lookup(self, table: LookupTable, index: Value) -> Value:
+        if not isinstance(table, LookupTable):
             raise Untraceable("a lookup in other than rows.table")
         address = "args.table + clamp_index({}, args.table_size) * args.table_step"
         return loaded(

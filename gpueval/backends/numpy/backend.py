@@ -87,8 +87,8 @@ class NumpyBackend(Backend):
             return self.each(self._run(program, rows), indices)[0]
         return super().map(program, rows)
 
-    def rank(self, rows: Rows, *, whole: bool = False) -> Ordered:
-        return rank_packed(self, rows, whole) or super().rank(rows, whole=whole)
+    def rank(self, rows: Rows, *, integer_mass: bool = False) -> Ordered:
+        return rank_packed(self, rows, integer_mass) or super().rank(rows, integer_mass=integer_mass)
 
     def extent(self, x: np.ndarray) -> tuple[Any, Any]:
         def of_span(span: slice) -> tuple[Any, Any]:

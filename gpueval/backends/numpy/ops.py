@@ -34,7 +34,7 @@ class NumpyOps(Ops):
         super().__init__(np, "cpu")
 
     def require(self, argument: str, check: Check, x: np.ndarray) -> None:
-        kind, (_, low, high, whole) = x.dtype.kind, check
+        kind, (_, low, high, integer) = x.dtype.kind, check
         if not x.size:
             return
         if kind == "f":
@@ -42,7 +42,7 @@ class NumpyOps(Ops):
                 passed = self.all(np.isfinite(x))
             else:
                 passed = least(x) >= low and (high == math.inf or greatest(x) <= high)
-                passed = passed and not (whole and (np.floor(x) != x).any())
+                passed = passed and not (integer and (np.floor(x) != x).any())
         elif (low < -(2**63) and high > 2**64) or (kind == "b" and low <= 0 and high >= 1):
             passed = True
         elif low == 0 and high < 1 << (8 * x.itemsize - 1):  # a negative integer reads as a huge unsigned one

@@ -12,7 +12,7 @@ import numpy as np
 from gpueval.backends.numpy.keys import Unsigned, keys_of
 from gpueval.backends.numpy.sorting import sort_in_place
 from gpueval.backends.numpy.threads import each
-from gpueval.backends.ordered import Ordered, Steps, StepTerm, Table
+from gpueval.backends.ordered import Ordered, Steps, StepTable, StepTerm
 from gpueval.backends.rows import Rows
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def _present(xp: Any, rows: Rows) -> tuple[np.ndarray, ...]:
     return rows[:2] if rows.weight is None else rows[:3]
 
 
-def rank_packed(backend: NumpyBackend, rows: Rows, whole: bool) -> Packed | None:
+def rank_packed(backend: NumpyBackend, rows: Rows, integer_mass: bool) -> Packed | None:
     """None if there are no rows, or their scores fit no key."""
     if not rows.y_true.size:
         return None
@@ -42,7 +42,9 @@ def rank_packed(backend: NumpyBackend, rows: Rows, whole: bool) -> Packed | None
     keys, layout = found
     weight = None if rows.weight is None else backend.take(rows.weight, backend.argsort(keys))
     sort_in_place(keys)  # quicker than gathering them
-    return Packed(backend, keys, layout) if weight is None else WeightedPacked(backend, keys, layout, weight, whole)
+    return (
+        Packed(backend, keys, layout) if weight is None else WeightedPacked(backend, keys, layout, weight, integer_mass)
+    )
 
 
 class Block(NamedTuple):
@@ -58,7 +60,7 @@ class Block(NamedTuple):
 class Packed(Ordered):
     """Ascending keys of unweighted rows. Among equal scores the negatives come first."""
 
-    whole = True
+    integer_mass = True
 
     def __init__(self, backend: NumpyBackend, keys: np.ndarray, layout: Unsigned) -> None:
         self.backend, self.keys, self.layout = backend, keys, layout
@@ -107,12 +109,12 @@ class Packed(Ordered):
     def map(self, function: StepTerm) -> list[Any]:
         return each(lambda block: function(np, self._steps(block)), self.blocks)
 
-    def table(self) -> Table:
+    def table(self) -> StepTable:
         def columns(block: Block | None) -> tuple[np.ndarray, ...]:
             return self._steps(block)[:3] if block else (np.array([np.inf]), np.zeros(1), np.zeros(1))
 
         arrays = self.backend.collect(columns, [None, *self.blocks], len(self.keys) + 1)
-        return Table(self.backend, *arrays, whole=self.whole)
+        return StepTable(self.backend, *arrays, integer_mass=self.integer_mass)
 
     def twice_wins(self) -> Any:
         def with_those_above(block: Block) -> int:
@@ -131,9 +133,9 @@ class WeightedPacked(Packed):
     twice_wins = Ordered.twice_wins
 
     def __init__(
-        self, backend: NumpyBackend, keys: np.ndarray, layout: Unsigned, weight: np.ndarray, whole: bool
+        self, backend: NumpyBackend, keys: np.ndarray, layout: Unsigned, weight: np.ndarray, integer_mass: bool
     ) -> None:
-        self.weight, self.whole = weight, whole
+        self.weight, self.integer_mass = weight, integer_mass
         super().__init__(backend, keys, layout)
 
     def score_at(self, mass: Any) -> Any:

@@ -127,9 +127,9 @@ class Backend:
         """The program's tuple of arrays for the present rows, in order; () if there are none. May alias the input."""
         return self.collect(self._run(program, rows), self.block_indices(rows), int(np.prod(rows.shape)))
 
-    def rank(self, rows: Rows, *, whole: bool = False) -> Ordered:
-        """Order the scores `y_pred`, with 0/1 labels `y_true`. `whole` says that the weights are counts."""
-        return ranking.rank(self, rows, whole=whole or rows.weight is None)
+    def rank(self, rows: Rows, *, integer_mass: bool = False) -> Ordered:
+        """Order the scores `y_pred`, with 0/1 labels `y_true`. `integer_mass` says that the weights are counts."""
+        return ranking.rank(self, rows, integer_mass=integer_mass or rows.weight is None)
 
     def rank_groups(self, rows: Rows, n_groups: int) -> Segments:
         """As `rank`, within each of the groups 0..n_groups-1."""
@@ -194,9 +194,9 @@ class Backend:
         rounded, lost = self._compensated(x)
         return (rounded + lost)[1:]
 
-    def range_sums(self, x: Array, start: Array, *stops: Array, whole: bool = False) -> list[Array]:
+    def range_sums(self, x: Array, start: Array, *stops: Array, integer_mass: bool = False) -> list[Array]:
         """For each `stop`, the sums of `x[start:stop]`: accurate even where far greater values come before."""
-        if whole:
+        if integer_mass:
             parts = [self.xp.astype(self._running(self.xp.astype(x, self.xp.int64)), self.xp.float64)]
         else:
             parts = list(self._compensated(x))

@@ -26,11 +26,11 @@ def block_indices(shape: tuple[int, ...], most: int) -> list[Index]:
 def load_block(xp: Any, backend: Any, rows: Rows, index: Index | None) -> Rows:
     """The present rows at `index` (None for all), flattened to one axis, with their weights checked and widened."""
     arrays: list[Array] = list(rows[:ROW_ARRAYS])
-    for field, whole in enumerate(arrays):
-        if whole is not None:
-            array = whole if index is None else whole[index]
+    for field, full in enumerate(arrays):
+        if full is not None:
+            array = full if index is None else full[index]
             if rows.axes > 1:
-                array = xp.reshape(array, (-1, *whole.shape[rows.axes :]))
+                array = xp.reshape(array, (-1, *full.shape[rows.axes :]))
             arrays[field] = backend.widen_half(array)
     y_true, _, weight, keep, _, _ = arrays
     if keep is not None and keep.dtype != xp.bool:

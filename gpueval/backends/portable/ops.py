@@ -23,7 +23,7 @@ class Ops:
         """Refuse the batch unless every value of `x` passes `check`."""
         x = self.wide(x)
         good = (x >= float(check.low)) & (x <= float(check.high))
-        if check.whole:
+        if check.integer:
             good = good & (self.floor(x) == x)
         if not self.all(good):
             raise BadValue(argument, check, float(x[~good][0]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from gpueval.backends.ordered import Segments, Steps, Table
+from gpueval.backends.ordered import Segments, Steps, StepTable
 from gpueval.backends.rows import Array, Rows
 from gpueval.checks import BINARY, NOT_NAN
 
@@ -44,11 +44,11 @@ def _run_ends(backend: Backend, *keys: Array) -> Array:
     return xp.nonzero(xp.concat([changes, xp.ones(1, dtype=xp.bool, device=backend.device)]))[0]
 
 
-def rank(backend: Backend, rows: Rows, *, whole: bool) -> Table:
+def rank(backend: Backend, rows: Rows, *, integer_mass: bool) -> StepTable:
     xp, columns = backend.xp, backend.map(_sortable, rows)
     origin = tuple(xp.full(1, value, dtype=xp.float64, device=backend.device) for value in (math.inf, 0.0, 0.0))
     if not columns:
-        return Table(backend, *origin, whole=whole)
+        return StepTable(backend, *origin, integer_mass=integer_mass)
     order, n = backend.argsort(columns[0]), columns[0].shape[0]
 
     def gather(span: slice) -> tuple[Array, ...]:
@@ -66,7 +66,7 @@ def rank(backend: Backend, rows: Rows, *, whole: bool) -> Table:
             ends = ends[:-1]  # the extra row was only there to be compared with
         return _score(xp, xp.take(key[span], ends)), xp.take(tp[span], ends), xp.take(fp[span], ends)
 
-    return Table(backend, *backend.collect(steps, [None, *backend.spans(n)], n + 1), whole=whole)
+    return StepTable(backend, *backend.collect(steps, [None, *backend.spans(n)], n + 1), integer_mass=integer_mass)
 
 
 def rank_groups(backend: Backend, rows: Rows, n_groups: int) -> Segments:
@@ -84,7 +84,7 @@ def rank_groups(backend: Backend, rows: Rows, n_groups: int) -> Segments:
     steps_in_group = backend.bincount(group, n_groups)
     group_start = take(rows_before, take(backend.cumulative(steps_in_group) - steps_in_group, group))
     (tp, tp_before), (fp, fp_before) = (
-        backend.range_sums(part, group_start, rows_through, rows_before, whole=rows.weight is None)
+        backend.range_sums(part, group_start, rows_through, rows_before, integer_mass=rows.weight is None)
         for part in _split(xp, mass)
     )
     return Segments(backend, Steps(_score(xp, take(key, ends)), tp, fp, tp_before, fp_before), group, n_groups)

@@ -7,6 +7,7 @@ import gpueval
 from gpueval.backends import HOST
 from gpueval.checks import require_option
 from gpueval.inputs.study import named_models
+from gpueval.inputs.task import TASKS
 from gpueval.integrations.dask.partitions import Partitions
 from gpueval.integrations.dask.summaries import OnePass, PassPerRequest
 from gpueval.integrations.dask.survey import KEYS, Survey, survey
@@ -17,7 +18,6 @@ from gpueval.report.evaluation import default_metrics
 from gpueval.report.findings import Source
 from gpueval.report.report import Report, contents_of
 from gpueval.stats.job import Job, option_of, read
-from gpueval.summaries.reading import TASKS
 
 
 def evaluate(
@@ -68,7 +68,7 @@ def evaluate(
 
     sources = {}
     for name, (argument, _) in models.items():
-        panel = Panel(job.metrics, job.panels[name].setup, study.classes, bins=bins)
+        panel = Panel(job.metrics, job.panels[name].task, study.classes, bins=bins)
         made = OnePass(partitions, found, argument, panel.plan, bins)
         sources[name] = Source(panel, made.summaries(), None if by is None else made.summaries("by"))
     contents = contents_of(sources, found.rows, found.values.get("by"))

@@ -69,20 +69,20 @@ class Range:
 
 
 @reusing_memory()
-def ranked_range(edges: np.ndarray, whole: bool, runs: list[Run]) -> Range:
+def ranked_range(edges: np.ndarray, integer_mass: bool, runs: list[Run]) -> Range:
     pieces = Run(stretches_of(runs)).cut(edges)
-    return Range([_block(rows_of(piece.stretches), whole) for piece in pieces[::-1] if piece.stretches])
+    return Range([_block(rows_of(piece.stretches), integer_mass) for piece in pieces[::-1] if piece.stretches])
 
 
-def _block(rows: Rows, whole: bool) -> Block:
+def _block(rows: Rows, integer_mass: bool) -> Block:
     if rows.group is not None:
         codes, groups = HOST.factorize(rows.group)
         segments = HOST.rank_groups(rows._replace(group=codes), len(groups))
         return Block(Totals(segments.positives, segments.negatives, groups=groups), segments)
-    ordered = HOST.rank(rows, whole=whole)
+    ordered = HOST.rank(rows, integer_mass=integer_mass)
     if isinstance(ordered, Packed) and _mostly_ties(ordered.keys):
         ordered = ordered.table()
-    number = int if whole else float
+    number = int if integer_mass else float
     totals = Totals(number(ordered.positives), number(ordered.negatives), number(_twice_wins(ordered)))
     return Block(totals, ordered)
 
@@ -93,7 +93,7 @@ def _mostly_ties(keys: np.ndarray) -> bool:
 
 
 def _twice_wins(ordered: Ordered) -> Any:
-    if not ordered.whole or 2 * ordered.positives * ordered.negatives < 2**63:
+    if not ordered.integer_mass or 2 * ordered.positives * ordered.negatives < 2**63:
         return ordered.twice_wins()
     table = ordered.table()  # merged ties have taken the pairs past 64 bits
     tp, fp = (mass.astype(np.int64).astype(object) for mass in (table.tp, table.fp))

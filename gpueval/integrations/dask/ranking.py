@@ -9,10 +9,11 @@ import numpy as np
 
 from gpueval.backends import HOST
 from gpueval.backends.ordered import Ordered, StepTerm
+from gpueval.inputs.task import Task
 from gpueval.integrations.dask.parts import Parts
 from gpueval.integrations.dask.ranges import Above, Block, Range, Totals
+from gpueval.once import once
 from gpueval.summaries.ranking import Ranking
-from gpueval.summaries.reading import Setup, once
 
 
 class _OnWorkers(Ordered):
@@ -36,15 +37,15 @@ class _OnWorkers(Ordered):
 
     def __getstate__(self) -> dict[str, Any]:
         """A step function that has captured this ranking takes its totals to the workers, and nothing else."""
-        return {"positives": self.positives, "negatives": self.negatives, "whole": self.whole}
+        return {"positives": self.positives, "negatives": self.negatives, "integer_mass": self.integer_mass}
 
 
 class Ranged(_OnWorkers):
     """One ranking."""
 
-    def __init__(self, ranges: Parts, whole: bool) -> None:
+    def __init__(self, ranges: Parts, integer_mass: bool) -> None:
         super().__init__(ranges)
-        self.whole, self.above, self.positives, self.negatives = whole, [], 0, 0
+        self.integer_mass, self.above, self.positives, self.negatives = integer_mass, [], 0, 0
         for block in self.totals:
             self.above.append((self.positives, self.negatives))
             self.positives, self.negatives = self.positives + block.positives, self.negatives + block.negatives
@@ -54,7 +55,7 @@ class Ranged(_OnWorkers):
 
     def twice_wins(self) -> Any:
         pairs = zip(self.totals, self.above, strict=True)
-        return (sum if self.whole else math.fsum)(
+        return (sum if self.integer_mass else math.fsum)(
             block.twice_wins + 2 * tp * block.negatives for block, (tp, _) in pairs
         )
 
@@ -113,11 +114,11 @@ class RangedRanking(Ranking):
         self,
         ordered: Callable[[Sequence[int], str | None], Ordered],
         key: str | None,
-        setup: Setup,
+        task: Task,
         classes: Sequence[Any],
         n_groups: int | None,
     ) -> None:
-        super().__init__(HOST, _no_rows, setup, classes, n_groups=n_groups)
+        super().__init__(HOST, _no_rows, task, classes, n_groups=n_groups)
         self.ordered, self.key = ordered, key
 
     @once
@@ -126,11 +127,11 @@ class RangedRanking(Ranking):
 
     @once
     def columns(self) -> list[Ordered]:
-        return [self.only, *(self.ordered([j], self.key) for j in range(1, self.setup.columns))]
+        return [self.only, *(self.ordered([j], self.key) for j in range(1, self.task.columns))]
 
     @once
     def pooled(self) -> Ordered:
-        return self.ordered(range(self.setup.columns), self.key)
+        return self.ordered(range(self.task.columns), self.key)
 
     @once
     def within_groups(self) -> Ordered:

@@ -36,8 +36,8 @@ class _Bucket(NamedTuple):
     runs: list[tuple[Any, Marks]]
 
 
-def shuffled(runs: Parts, marks: list[Marks], sizes: Sizes, whole: bool) -> Parts:
-    """Persisted `Range`s, best scores first. `whole` says that every weight is a count."""
+def shuffled(runs: Parts, marks: list[Marks], sizes: Sizes, integer_mass: bool) -> Parts:
+    """Persisted `Range`s, best scores first. `integer_mass` says that every weight is a count."""
     held = [(key, own) for key, own in zip(runs.keys, marks, strict=True) if len(own.ends)]
     if not held:
         return Parts({}, [])
@@ -55,7 +55,7 @@ def shuffled(runs: Parts, marks: list[Marks], sizes: Sizes, whole: bool) -> Part
         runs, buckets = _gathered(runs, buckets, sizes.blocks * _MARKS_PER_BLOCK)
         width //= FAN_OUT
     calls = [
-        (partial(ranked_range, edges[start : stop - 1], whole), [key for key, _ in own])
+        (partial(ranked_range, edges[start : stop - 1], integer_mass), [key for key, _ in own])
         for start, stop, own in buckets[::-1]
     ]
     return runs.derived("rank", calls).persist()

@@ -26,12 +26,12 @@ class OnePass:
     """Everything in a plan. Tables and histograms are merged in a tree; exact rankings wait in sorted runs."""
 
     def __init__(self, partitions: Partitions, survey: Survey, argument: str, plan: Plan, bins: int | None) -> None:
-        self.plan, self.whole = plan, "sample_weight" not in survey.values
+        self.plan, self.integer_mass = plan, "sample_weight" not in survey.values
         self.keys = {name: survey.values[name] for name in KEYS if name in survey.values}
         ranked = {key: one for key, one in plan.recipes.items() if isinstance(one, RankingRecipe) and bins is None}
         tables = copy.copy(plan)
         tables.recipes = {key: recipe for key, recipe in plan.recipes.items() if key not in ranked}
-        self.sizes = Sizes.of(survey.rows, wide=not self.whole), Sizes.of(survey.rows, wide=True)
+        self.sizes = Sizes.of(survey.rows, wide=not self.integer_mass), Sizes.of(survey.rows, wide=True)
         strides = self.sizes[0].stride, self.sizes[1].stride
         summariser = Summariser(argument, tables, self.keys, bins, tuple(ranked.values()), strides)
         names, parts = summariser.run_names(), partitions.map("summarise", summariser)
@@ -53,31 +53,31 @@ class OnePass:
             return merged
 
         def ranked(source: str) -> RangedRanking:
-            return RangedRanking(partial(self._ordered, source), key, plan.setup, plan.classes, n_groups)
+            return RangedRanking(partial(self._ordered, source), key, plan.task, plan.classes, n_groups)
 
-        return Planned(plan, merged.table, ranked, whole=self.whole)
+        return Planned(plan, merged.table, ranked, integer_mass=self.integer_mass)
 
     def _ordered(self, source: str, columns: Sequence[int], key: str | None) -> Ordered:
         ranges = self._ranges([RunName(source, key, j) for j in columns], self.sizes[key is not None])
-        return Ranged(ranges, self.whole) if key is None else RangedGroups(ranges, len(self.keys[key]))
+        return Ranged(ranges, self.integer_mass) if key is None else RangedGroups(ranges, len(self.keys[key]))
 
     def _ranges(self, names: list[RunName], sizes: Sizes) -> Parts:
         # A lone column is shuffled once, so its runs can go as they are cut. One of several may yet be pooled.
-        held = [self.runs.pop(name) if self.plan.setup.columns == 1 else self.runs[name] for name in names]
+        held = [self.runs.pop(name) if self.plan.task.columns == 1 else self.runs[name] for name in names]
         marks = [one for _, own in held for one in own]
-        return shuffled(Parts.joined([runs for runs, _ in held]), marks, sizes, self.whole)
+        return shuffled(Parts.joined([runs for runs, _ in held]), marks, sizes, self.integer_mass)
 
 
 class PassPerRequest(Summaries):
     """Counts and moments whose recipes depend on earlier answers."""
 
     def __init__(self, partitions: Partitions, survey: Survey, argument: str, like: Plan) -> None:
-        self.setup, self.classes = like.setup, like.classes
+        self.task, self.classes = like.task, like.classes
         ungrouped = survey._replace(values={name: x for name, x in survey.values.items() if name not in KEYS})
         self.one_pass = partial(OnePass, partitions, ungrouped, argument, bins=None)
 
     def _answer(self, request: Callable[[Summaries], Any]) -> Any:
-        return request(self.one_pass(Plan(self.setup, self.classes, [request])).summaries())
+        return request(self.one_pass(Plan(self.task, self.classes, [request])).summaries())
 
     def counts(self, recipe: CountRecipe) -> np.ndarray:
         return self._answer(lambda summaries: summaries.counts(recipe))

@@ -35,7 +35,7 @@ class Summariser:
     strides: tuple[int, int] = (1, 1)  # rows for each mark, in runs with no groups and with groups
 
     def run_names(self) -> list[RunName]:
-        columns = range(self.plan.setup.columns)
+        columns = range(self.plan.task.columns)
         return [RunName(one.source, key, j) for one in self.ranked for key in (None, *self.keys) for j in columns]
 
     def __call__(self, partition: Partition) -> list[Any]:
@@ -44,22 +44,22 @@ class Summariser:
         with locate(*partition.values()) as backend:
             if len(partition["y_true"]) and ((kept := weighted_rows(backend, partition)) is None or kept.shape[0]):
                 rows, codes = self._read(backend, partition)
-                accumulation.add(backend, rows._replace(group=codes.get("by")), self.plan.setup.hard)
+                accumulation.add(backend, rows._replace(group=codes.get("by")), self.plan.task.hard)
                 for recipe in self.ranked:
                     runs |= _runs(backend, recipe, rows, codes)
             marks = [run.marks(self.strides[name.key is not None]) for name, run in runs.items()]
             return [accumulation.export(), marks, *runs.values()]
 
     def _read(self, backend: Backend, partition: Partition) -> tuple[Rows, dict[str, Any]]:
-        setup, classes = self.plan.setup, list(self.plan.classes)
-        listed = setup.task == "multiclass" or (setup.task == "binary" and classes != [0, 1])
+        task, classes = self.plan.task, list(self.plan.classes)
+        listed = task.kind == "multiclass" or (task.kind == "binary" and classes != [0, 1])
         study = read_study(
             backend,
             partition["y_true"],
             {None: (self.argument, partition[self.argument])},
-            tasks=[setup.task],
-            ranked_only=not setup.hard,
-            pos_label=classes[1] if listed and setup.task == "binary" else None,
+            tasks=[task.kind],
+            ranked_only=not task.hard,
+            pos_label=classes[1] if listed and task.kind == "binary" else None,
             labels=classes if listed else None,
             sample_weight=partition.get("sample_weight"),
             keys={name: partition[name] for name in self.keys},
@@ -87,5 +87,5 @@ def _runs(backend: Backend, recipe: RankingRecipe, rows: Rows, codes: dict[str, 
     return {
         RunName(recipe.source, key, j): run_of(column_of(checked, j)._replace(group=group))
         for key, group in groups.items()
-        for j in range(recipe.setup.columns)
+        for j in range(recipe.task.columns)
     }

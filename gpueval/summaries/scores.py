@@ -1,0 +1,76 @@
+"""The arithmetic that row programs do on scores: thresholds, the top classes, softmax and losses from logits."""
+
+from typing import Any
+
+from gpueval.backends import Array
+from gpueval.checks import LARGEST, NOT_NAN, Check
+from gpueval.once import once
+
+_TOP_LOGIT = Check("each row's greatest logit must be finite", -LARGEST, LARGEST)
+
+
+def sigmoid(xp: Any, logit: Array) -> Array:
+    return 1.0 / (1.0 + xp.exp(-logit))
+
+
+def reaches(xp: Any, score: Array, threshold: float) -> Array:
+    """Is each score, which is not NaN, at least `threshold`? The threshold is not rounded to the scores' dtype."""
+    return xp.wide(score) >= threshold
+
+
+def binary_logit_loss(xp: Any, logit: Array, y_true: Array) -> Array:
+    """Minus the log of the probability that each logit gives to its float64 label, which is 0 or 1."""
+    against = xp.wide(logit) * (1.0 - 2.0 * y_true)
+    return xp.clip(against, 0.0, None) + xp.log1p(xp.exp(-xp.abs(against)))
+
+
+class ClassScores:
+    """A block of rows with a score for each class. Each view is checked and computed once."""
+
+    def __init__(self, xp: Any, name: str, scores: Array, width: int) -> None:
+        self.xp, self.name, self.scores, self.width = xp, name, scores, width
+
+    @once
+    def best(self) -> Array:
+        """The class with the highest score, the lowest among equals."""
+        return self.xp.best(self.name, self.scores)
+
+    def classes_ahead(self, label: Array) -> Array:
+        """How many classes come before the class `label`. Among equal scores the lower class comes first."""
+        xp = self.xp
+        xp.require(self.name, NOT_NAN, self.scores)
+        score = xp.comparable(self.scores)
+        own = xp.pick(score, label)[:, None]
+        ahead = (score > own) | ((score == own) & (xp.columns(score) < label[:, None]))
+        return xp.sum(xp.astype(ahead, xp.int32), axis=-1)
+
+    @once
+    def _shifted(self) -> Array:
+        """The logits less their row's greatest."""
+        logits = self.xp.wide(self.scores)
+        top = self.xp.max(logits, axis=-1)
+        self.xp.require(self.name, _TOP_LOGIT, top)
+        return logits - top[:, None]
+
+    def logit_loss(self, label: Array) -> Array:
+        """Minus the log of the softmax at the class `label`."""
+        xp = self.xp
+        return xp.log(xp.sum(xp.exp(self._shifted), axis=-1)) - xp.pick(self._shifted, label)
+
+    @once
+    def softmax(self) -> Array:
+        odds = self.xp.exp(self._shifted)
+        return odds / self.xp.sum(odds, axis=-1)[:, None]
+
+    @once
+    def log_softmax(self) -> Array:
+        """Accurate enough to rank by: confident rows stay distinct, and equal rows tie in any column order."""
+        xp, shifted = self.xp, self._shifted
+        is_top = shifted == 0.0
+        others = xp.where(is_top, -xp.inf, shifted)
+        second = xp.max(others, axis=-1)
+        second = xp.where(second > -xp.inf, second, 0.0)
+        unit = 2.0 ** (62 - self.width.bit_length())  # integers sum alike in every order
+        total = xp.sum(xp.astype(xp.exp(others - second[:, None]) * unit, xp.int64), axis=-1)
+        tops = xp.sum(xp.astype(is_top, xp.int64), axis=-1)
+        return shifted - xp.log1p(xp.wide(total) / unit * xp.exp(second) + xp.wide(tops - 1))[:, None]
