@@ -13,8 +13,13 @@ def sigmoid(xp: Any, logit: Array) -> Array:
     return 1.0 / (1.0 + xp.exp(-logit))
 
 
-def reaches(xp: Any, score: Array, threshold: float) -> Array:
-    """Is each score, which is not NaN, at least `threshold`? The threshold is not rounded to the scores' dtype."""
+def reaches(xp: Any, score: Array, threshold: float | tuple[float, ...]) -> Array:
+    """Is each score, which is not NaN, at least the threshold? A tuple holds one threshold for each column.
+
+    The threshold is not rounded to the scores' dtype.
+    """
+    if isinstance(threshold, tuple):
+        threshold = xp.asarray(threshold, dtype=xp.float64, device=xp.device)
     return xp.wide(score) >= threshold
 
 

@@ -6,7 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.backends.cuda.tracer import LookupTable, Requirement, Tracer, loaded
-from gpueval.backends.cuda.values import BOOL, ROWS, Pick, Reduction, Untraceable, Value, c_type, convert, stored_type
+from gpueval.backends.cuda.values import (
+    BOOL,
+    ROWS,
+    ColumnConstants,
+    Pick,
+    Reduction,
+    Untraceable,
+    Value,
+    c_type,
+    convert,
+    stored_type,
+)
 from gpueval.backends.rows import ROW_ARRAYS, Rows
 from gpueval.checks import MASK, WEIGHT
 
@@ -83,6 +94,7 @@ class Writer:
     def __init__(self, form: Form) -> None:
         self.form = form
         self.constants: list[Value] = []
+        self.declarations: list[str] = []
         self.count = 0
 
     def program(
@@ -94,6 +106,7 @@ class Writer:
         return "\n".join(
             [
                 f"constexpr int LANES = {self.form.lanes}, UNROLL = {self.form.unroll};",
+                *self.declarations,
                 *self._args(outputs),
                 *self._load(),
                 "INLINE bool present(const Args& args, const Row& row) {",
@@ -193,6 +206,12 @@ class Writer:
         if value.constant is not None:
             name = f"args.constant{len(self.constants)}"
             self.constants.append(value)
+        elif isinstance(value, ColumnConstants):
+            if not any(array and array[1] == value.shape[-1:] for array in self.form.arrays):
+                raise Untraceable("constants for other columns than the rows have")
+            table = self._new_name()
+            self.declarations.append(f"__device__ const u64 {table}[] = {{{', '.join(map(hex, value.words))}}};")
+            name = f"({c_type(value.dtype)}){value.code.format(f'{table}[column]')}"
         elif isinstance(value, Pick):
             source, column = value.operands
             name, inner = self._new_name(), list[str]()

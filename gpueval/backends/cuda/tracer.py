@@ -59,6 +59,8 @@ def loaded(dtype: np.dtype, shape: tuple[Any, ...], code: str, *operands: Value)
 
 
 class Tracer:
+    device = "cpu"  # where a program's constants are made
+
     def __init__(self) -> None:
         self.requirements: list[Requirement] = []
 
@@ -68,6 +70,9 @@ class Tracer:
         return _NAMES[name]
 
     # The Array API, beyond its elementwise functions
+
+    def asarray(self, x: Any, dtype: Any = None, device: str | None = None) -> Value | np.ndarray:
+        return convert(x, dtype or x.dtype) if isinstance(x, Value) else np.asarray(x, dtype)
 
     def astype(self, x: Value, dtype: Any, copy: bool = True) -> Value:
         return convert(x, dtype)

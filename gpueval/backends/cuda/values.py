@@ -87,13 +87,25 @@ class Reduction(Value):
         self.stage += 1
 
 
+class ColumnConstants(Value):
+    """A NumPy array with one number for each column. The numbers become part of the kernel's text."""
+
+    def __init__(self, numbers: np.ndarray, dtype: np.dtype) -> None:
+        if numbers.ndim > 2 or numbers.size != numbers.shape[-1]:
+            raise Untraceable("a constant that differs from row to row")
+        super().__init__(dtype, numbers.shape, "from_bits({})" if dtype.kind == "f" else "{}")
+        self.words = numbers.astype(dtype).astype(FLOAT64 if dtype.kind == "f" else INT64).ravel().view(UINT64)
+
+
 def lift(x: Any, dtype: np.dtype) -> Value:
-    """A Python number as a constant of `dtype`; a value converted to `dtype`, which is at least as wide as its own."""
+    """A number or a NumPy array as a constant of `dtype`; or a value in `dtype`, which must be at least as wide."""
     if isinstance(x, Value):
         if c_type(x.dtype) == c_type(dtype):
             return x
         return Value(dtype, x.shape, f"({c_type(dtype)}){{}}", x)
-    value = Value(dtype, (), "")
+    if np.size(x) != 1:
+        return ColumnConstants(x, dtype)
+    value, x = Value(dtype, np.shape(x), ""), np.asarray(x).item()
     value.constant = float(x) if dtype.kind == "f" else int(np.uint64(x) if dtype == UINT64 else np.int64(x))
     return value
 
@@ -125,8 +137,8 @@ def broadcast(*shapes: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def promote(*operands: Any) -> np.dtype:
-    if not all(isinstance(x, (Value, int, float, np.number, np.bool_)) for x in operands):
-        raise Untraceable("an array that is not one of the rows' own")
+    if not all(isinstance(x, (Value, int, float, np.number, np.bool_, np.ndarray)) for x in operands):
+        raise Untraceable("an operand that is neither a number nor a NumPy array")
     return np.result_type(*(x.dtype if isinstance(x, Value) else x for x in operands))
 
 
