@@ -20,13 +20,13 @@ endef
 	$(call environment,.venv-demo,-e ".[plot$(CUDA)]" --group demo)
 
 .venv/ready: pyproject.toml
-	$(call environment,.venv,-e ".[plot$(COMMA)dask$(COMMA)cuda13]" --group test --group lint --group docs)
+	$(call environment,.venv,-e ".[plot$(COMMA)dask]" --group test --group lint --group docs)
 
 .venv/bench-ready: .venv/ready
 	$(call environment,.venv,--group bench)
 
 .venv-lowest/ready: pyproject.toml tools/lowest.py
-	$(call environment,.venv-lowest,-e ".[plot$(COMMA)dask$(COMMA)cuda13]" --group test $$($(PYTHON) tools/lowest.py))
+	$(call environment,.venv-lowest,-e ".[plot$(COMMA)dask]" --group test $$($(PYTHON) tools/lowest.py))
 
 demo: .venv-demo/ready
 	$(DEMO)/python -m tools.demo

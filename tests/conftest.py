@@ -1,17 +1,50 @@
-"""The one fixture that puts test data on every backend, and the folder of reference data."""
+"""The fixtures that put test data on every backend and count what it costs a GPU, and the folder of reference data."""
 
 import os
 from pathlib import Path
 
 import pytest
 
-from tests.placements import PLACEMENTS
+from gpueval.backends.cuda.sources import BLOCKS_PER_PROCESSOR
+from tests import device
+from tests.placements import PLACEMENTS, Cupy, as_parameters
+from tools import softgpu
 
 
-@pytest.fixture(params=list(PLACEMENTS))
+def pytest_configure():
+    device.start()
+
+
+def pytest_terminal_summary(terminalreporter):
+    if device.MISSING:
+        terminalreporter.write_line(f"Every test of the CUDA backend was skipped: {device.MISSING}.", yellow=True)
+
+
+@pytest.fixture(autouse=True)
+def _idle_device():
+    yield
+    device.settle()
+
+
+@pytest.fixture(params=as_parameters(PLACEMENTS))
 def on(request, monkeypatch):
     """`on(values, dtype=None)` makes an array of one library on one backend; see `tests.placements`."""
-    return PLACEMENTS[request.param](monkeypatch)
+    return request.param(monkeypatch)
+
+
+@pytest.fixture(params=as_parameters({"cupy": Cupy}))
+def on_cupy(request, monkeypatch):
+    """As `on`, for CuPy arrays on the default stream alone."""
+    return request.param(monkeypatch)
+
+
+@pytest.fixture
+def cost_of(on_cupy, monkeypatch):
+    """`cost_of(work)` calls `work` and returns its `softgpu.Cost`, on a device with 16 processors."""
+    if device.IS_REAL:
+        pytest.skip("only the software device counts its work")
+    monkeypatch.setattr(on_cupy.backend.driver, "most_blocks", 16 * BLOCKS_PER_PROCESSOR)
+    return softgpu.cost_of
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,6 @@
 import os
 from importlib.util import find_spec
 
-import array_api_compat
 import ml_dtypes
 import numpy as np
 import pytest
@@ -15,8 +14,7 @@ from gpueval.backends import Backend, locate
 from gpueval.backends.cuda.backend import CudaBackend
 from gpueval.backends.locate import FINDERS, portable
 from gpueval.backends.numpy.backend import NumpyBackend
-from tests.backends.cuda.emulator.arrays import Blocks, DeviceArray
-from tests.backends.cuda.emulator.driver import HostDriver, HostTorchDriver
+from tests import device
 
 DTYPE_NAMES = {"bfloat16": ml_dtypes.bfloat16}
 
@@ -113,38 +111,9 @@ class Jax(Placement):
         return array if np.array_equal(np.asarray(array), values, equal_nan=values.dtype.kind == "f") else values
 
 
-class CudaOnHost(Placement):
-    """The CUDA backend, with its kernels run by `tests.backends.cuda.emulator`."""
-
-    def __init__(self, monkeypatch):
-        super().__init__(monkeypatch)
-        is_cupy_array = array_api_compat.is_cupy_array
-        monkeypatch.setattr(array_api_compat, "is_cupy_array", lambda x: type(x) is DeviceArray or is_cupy_array(x))
-        monkeypatch.setattr(CudaBackend, "block_rows", 1000)
-
-    def convert(self, values):
-        return DeviceArray(values)
-
-    def host(self, result):
-        return result.memory if isinstance(result, DeviceArray) else np.asarray(result)
-
-
-class CudaOnHostTorch(Torch):
-    """As `CudaOnHost`, for a caller who holds tensors. All device work must be inside `with backend:`."""
-
-    def __init__(self, monkeypatch):
-        import torch
-
-        super().__init__(monkeypatch)
-        monkeypatch.setitem(FINDERS, torch.Tensor, lambda tensor: EMULATED_FOR_TORCH)
-        monkeypatch.setattr(Blocks, "required", True)
-
-
-EMULATED, EMULATED_FOR_TORCH = CudaBackend(HostDriver()), CudaBackend(HostTorchDriver())
-FINDERS[DeviceArray] = lambda array: EMULATED
-
-
 class Cupy(Placement):
+    """CuPy arrays on the default stream. Its other methods do what each GPU library spells in its own way."""
+
     def convert(self, values):
         import cupy
 
@@ -155,9 +124,67 @@ class Cupy(Placement):
     def host(self, result):
         return result.get() if hasattr(result, "get") else np.asarray(result)
 
+    def side_stream(self):
+        """A context whose work goes on a new stream, which no other stream waits for."""
+        import cupy
+
+        return cupy.cuda.Stream(non_blocking=True)
+
+    def gpu(self, number):
+        """A context whose new arrays go on that GPU."""
+        import cupy
+
+        return cupy.cuda.Device(number)
+
+    def captured(self, work):
+        """Record `work` into a CUDA graph, and return the function that replays it on the current stream."""
+        with self.side_stream() as stream:
+            stream.begin_capture()
+            try:
+                work()
+            finally:
+                graph = stream.end_capture()
+        return graph.launch
+
+
+class CupySideStream(Cupy):
+    """CuPy on a stream that the default one does not wait for, with small blocks for the unfused passes."""
+
+    def __init__(self, monkeypatch):
+        super().__init__(monkeypatch)
+        self.side_stream().use()
+        monkeypatch.setattr(CudaBackend, "block_rows", 1000)
+
+
+class CupySecondGpu(Cupy):
+    """CuPy arrays on a GPU that is not the current one, so that any work outside `with backend:` fails."""
+
+    def convert(self, values):
+        with self.gpu(1):
+            return super().convert(values)
+
 
 class TorchCuda(Torch):
+    """CUDA tensors, with the methods of `Cupy`."""
+
     device = "cuda"
+
+    def side_stream(self):
+        import torch
+
+        return torch.cuda.stream(torch.cuda.Stream())
+
+    def gpu(self, number):
+        import torch
+
+        return torch.cuda.device(number)
+
+    def captured(self, work):
+        import torch
+
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            work()
+        return graph.replay
 
 
 class TorchSideStream(TorchCuda):
@@ -178,35 +205,32 @@ class TorchSideStream(TorchCuda):
         return late.copy_(ready)
 
 
-class CupySideStream(Cupy):
-    def __init__(self, monkeypatch):
-        import cupy
-
-        super().__init__(monkeypatch)
-        cupy.cuda.Stream(non_blocking=True).use()
-
-
 class JaxGpu(Jax):
     platform = "gpu"
 
 
-PLACEMENTS = {
-    "numpy": Placement,
-    "small-blocks": SmallBlocks,
-    "portable-torch": PortableTorch,
-    "cuda-on-host": CudaOnHost,
-}
+ON_HOST = {"numpy": Placement, "small-blocks": SmallBlocks, "portable-torch": PortableTorch}
 if find_spec("array_api_strict"):
-    PLACEMENTS["strict"] = Strict
-# These share their passes with one of the above, so only the tests of inputs and results ask for them.
-HOST_LIBRARIES = {"torch": Torch, "jax": Jax, "cuda-on-host-torch": CudaOnHostTorch}
-# These need a GPU, and run only when they are named. A side stream stays current after its test.
-ON_GPU = {"cupy": Cupy, "torch-cuda": TorchCuda, "jax-gpu": JaxGpu}
-ON_GPU |= {"cupy-side-stream": CupySideStream, "torch-side-stream": TorchSideStream}
+    ON_HOST["strict"] = Strict
+ON_GPU = {"cupy": Cupy, "cupy-side-stream": CupySideStream, "cupy-second-gpu": CupySecondGpu}
+# These need CUDA builds of torch and JAX, so they run only when they are named.
+ON_GPU |= {"torch-cuda": TorchCuda, "torch-side-stream": TorchSideStream, "jax-gpu": JaxGpu}
+# These share their passes with another placement, so only the tests of inputs and results ask for them.
+OTHER_LIBRARIES = {"torch": Torch, "jax": Jax}
 
 if chosen := os.environ.get("GPUEVAL_TEST_BACKENDS"):
-    PLACEMENTS = {name: (PLACEMENTS | HOST_LIBRARIES | ON_GPU)[name] for name in chosen.split(",")}
+    PLACEMENTS = {name: (ON_HOST | ON_GPU | OTHER_LIBRARIES)[name] for name in chosen.split(",")}
+else:
+    PLACEMENTS = ON_HOST | {name: ON_GPU[name] for name in ("cupy", "cupy-side-stream")}
+    OTHER_LIBRARIES["cupy-second-gpu"] = CupySecondGpu
 
-every_library = pytest.mark.parametrize(
-    "place", (PLACEMENTS | HOST_LIBRARIES).values(), ids=list(PLACEMENTS | HOST_LIBRARIES)
-)
+
+def as_parameters(placements):
+    """The placements as pytest's parameters. Those that need a CUDA device are skipped where there is none."""
+    return [
+        pytest.param(placement, id=name, marks=[device.required] if name in ON_GPU else [])
+        for name, placement in placements.items()
+    ]
+
+
+every_library = pytest.mark.parametrize("place", as_parameters(PLACEMENTS | OTHER_LIBRARIES))

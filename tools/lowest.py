@@ -6,6 +6,6 @@ from pathlib import Path
 
 project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
-for requirement in [*project["dependencies"], *extras["plot"], *extras["dask"], *extras["cuda13"]]:
+for requirement in [*project["dependencies"], *extras["plot"], *extras["dask"]]:
     if bound := re.fullmatch(r"([\w-]+)(?:\[.*\])?>=([\d.]+)", requirement):
         print(f"{bound[1]}=={bound[2]}.*")

@@ -134,7 +134,7 @@ def _totalled(backend: Backend, recipe: MomentsRecipe, rows: Rows) -> Callable[[
 
     def table(counts: Array) -> np.ndarray:
         n = counts.shape[0]
-        mass, drawn, *rest = backend.to_host(design @ counts.T).reshape(-1, width, n)
+        mass, drawn, *rest = backend.to_host(xp.matmul(design, counts.T)).reshape(-1, width, n)
         slots, sums, pivot, greatest = [mass, drawn], iter(rest), iter(pivots), iter(maxima)
         for kind in recipe.kinds:
             if kind in ("sum", "squares"):

@@ -15,9 +15,7 @@ import dask.array as da
 import dask.dataframe as dd
 
 from gpueval.integrations.dask import evaluate, ranges, runs, shuffle
-from tests.backends.cuda.emulator.arrays import DeviceArray
 from tests.integrations.dask_cases import CASES, assert_same_report, chunked, in_small_ranges
-from tests.placements import CudaOnHost
 
 
 @pytest.fixture(autouse=True)
@@ -34,13 +32,11 @@ def test_the_report_is_the_single_machines(name):
 
 
 @pytest.mark.parametrize("name", ["binary", "weighted", "by integers", "multiclass logits", "regression"])
-def test_chunks_on_a_gpu(name, monkeypatch):
-    CudaOnHost(monkeypatch)
+def test_chunks_on_a_gpu(name, on_cupy):
     options = chunked(CASES[name])
     for key, x in options.items():
         if isinstance(x, da.Array):
-            whole_rows = x.rechunk({1: -1}) if x.ndim == 2 else x  # Dask cannot join emulated arrays
-            options[key] = whole_rows.map_blocks(lambda block: DeviceArray(block.copy()), meta=x._meta)
+            options[key] = x.map_blocks(on_cupy, meta=on_cupy(x._meta))
     assert_same_report(evaluate(**options), gpueval.evaluate(**CASES[name]))
 
 

@@ -1,4 +1,4 @@
-"""Everything that touches the GPU's driver, or a library that does. The tests replace this module, and no other."""
+"""Everything that touches the GPU's driver, or a library that does."""
 
 import collections
 import sys
@@ -6,12 +6,12 @@ import threading
 from functools import cache, lru_cache
 from typing import Any, Self
 
-import array_api_compat.cupy
 import cupy
 import ml_dtypes
 import numpy as np
 from cupy.cuda import runtime
 
+from gpueval.backends.cuda import namespace
 from gpueval.backends.cuda.sources import BLOCK, BLOCKS_PER_PROCESSOR, COMPILE_OPTIONS
 from gpueval.backends.interop import numpy_to_jax, numpy_to_torch
 from gpueval.backends.rows import Array
@@ -36,7 +36,7 @@ class Driver:
     `with driver:` makes the GPU current. When blocks for one GPU nest, the outermost decides the stream.
     """
 
-    xp: Any = array_api_compat.cupy
+    xp: Any = namespace
 
     def __init__(self, number: int) -> None:
         self.number, self.device = number, cupy.cuda.Device(number)

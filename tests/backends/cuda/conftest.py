@@ -1,18 +1,19 @@
 import pytest
 
-from tests.placements import ON_GPU, PLACEMENTS, CudaOnHost
-
-CUDA_PLACEMENTS = [name for name in PLACEMENTS if name == "cuda-on-host" or name in ON_GPU]
+from tests.placements import ON_GPU, PLACEMENTS, as_parameters
 
 
-@pytest.fixture(params=CUDA_PLACEMENTS)
+def _chosen(names):
+    return as_parameters({name: placement for name, placement in PLACEMENTS.items() if name in names})
+
+
+@pytest.fixture(params=_chosen(ON_GPU))
 def cuda(request, monkeypatch):
-    """As the `on` fixture, for the CUDA backend alone: emulated, or on a GPU."""
-    return PLACEMENTS[request.param](monkeypatch)
+    """As the `on` fixture, for the CUDA backend alone."""
+    return request.param(monkeypatch)
 
 
-@pytest.fixture
-def emulated(monkeypatch):
-    if "cuda-on-host" not in PLACEMENTS:
-        pytest.skip("the cuda-on-host backend is not selected")
-    return CudaOnHost(monkeypatch)
+@pytest.fixture(params=_chosen(["cupy", "torch-cuda"]))
+def caller(request, monkeypatch):
+    """As `cuda`, for a test that chooses its own streams, GPUs and graphs through the placement's methods."""
+    return request.param(monkeypatch)

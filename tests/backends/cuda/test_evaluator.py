@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gpueval
-from tests.backends.cuda.emulator.arrays import counts
-from tests.placements import CudaOnHostTorch
+from tests import device
+from tests.placements import CupySecondGpu
 
 RNG = np.random.default_rng(0)
 COUNTS = ["accuracy", "f1_macro", "precision_macro", "recall_macro", "confusion_matrix"]
@@ -49,59 +49,57 @@ def assert_same_results(on, found, metrics, options, batch, times):
         np.testing.assert_allclose(on.host(results[key]), value, rtol=1e-10, err_msg=key)
 
 
+def placed(on, batch):
+    return {key: on(x) for key, x in batch.items()}
+
+
 @pytest.mark.parametrize("name", CASES)
-def test_update_is_one_launch_per_summary(emulated, name):
+def test_update_is_one_launch_per_summary(on_cupy, cost_of, name):
     metrics, options, batch, summaries = CASES[name]
-    evaluator, on_device = gpueval.Evaluator(metrics, **options), {key: emulated(x) for key, x in batch.items()}
-    counts.clear()
-    evaluator.update(**on_device)
-    assert counts["allocations"] and (counts["launches"], counts["read_backs"]) == (summaries, 0)
-    counts.clear()
-    evaluator.update(**on_device)
-    evaluator.reset()
+    evaluator, on_device = gpueval.Evaluator(metrics, **options), placed(on_cupy, batch)
+    first = cost_of(lambda: evaluator.update(**on_device))
+    assert first.allocations and (first.launches, first.waits) == (summaries, 0)
+    assert cost_of(evaluator.reset).waits == 0
     for _ in range(3):
-        evaluator.update(**on_device)
-    assert +counts == {"launches": 4 * summaries}
-    assert_same_results(emulated, evaluator, metrics, options, batch, times=3)
+        cost = cost_of(lambda: evaluator.update(**on_device))
+        assert (cost.launches, cost.waits, cost.allocations, cost.bytes_uploaded) == (summaries, 0, 0, 0)
+    assert_same_results(on_cupy, evaluator, metrics, options, batch, times=3)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_captured_launches_are_all_that_an_update_needs(emulated, name):
+def test_captured_launches_are_all_that_an_update_needs(caller, name):
     """A replay runs no Python, so nothing that `reset` forgets on the host may matter."""
     metrics, options, batch, _ = CASES[name]
-    evaluator, on_device = gpueval.Evaluator(metrics, **options), {key: emulated(x) for key, x in batch.items()}
+    evaluator, on_device = gpueval.Evaluator(metrics, **options), placed(caller, batch)
     evaluator.update(**on_device)
-    with emulated.backend.driver.capture() as replay:
-        evaluator.update(**on_device)
+    replay = caller.captured(lambda: evaluator.update(**on_device))
     evaluator.reset()
     replay()
     replay()
-    assert_same_results(emulated, evaluator, metrics, options, batch, times=2)
+    assert_same_results(caller, evaluator, metrics, options, batch, times=2)
 
 
+@device.two_required
 @pytest.mark.parametrize("name", [*CASES, "exact for each class"])
-def test_all_work_for_a_torch_caller_is_on_its_stream(emulated, monkeypatch, name):
+def test_all_work_is_on_the_gpu_of_the_batch(monkeypatch, name):
     metrics, options, batch, _ = CASES.get(name, (["roc_auc_macro"], multiclass, CLASSES, 1))
-    on, evaluator = CudaOnHostTorch(monkeypatch), gpueval.Evaluator(metrics, **options)
-    evaluator.update(**{key: on(x) for key, x in batch.items()})
+    on, evaluator = CupySecondGpu(monkeypatch), gpueval.Evaluator(metrics, **options)
+    evaluator.update(**placed(on, batch))
     evaluator.merge(evaluator)
     assert_same_results(on, evaluator, metrics, options, batch, times=2)
 
 
-def test_exact_ranking_grows_geometrically_without_reading_back(emulated):
-    evaluator, on_device = gpueval.Evaluator(["roc_auc"], **binary), {key: emulated(x) for key, x in BINARY.items()}
+def test_exact_ranking_grows_geometrically_without_reading_back(on_cupy, cost_of):
+    evaluator, on_device = gpueval.Evaluator(["roc_auc"], **binary), placed(on_cupy, BINARY)
     evaluator.update(**on_device)
-    counts.clear()
-    for _ in range(63):
-        evaluator.update(**on_device)
-    assert +counts == {"launches": 63, "allocations": 2 * 6}  # labels and scores, doubled six times
+    cost = cost_of(lambda: [evaluator.update(**on_device) for _ in range(63)])
+    assert (cost.launches, cost.waits, cost.allocations) == (63, 0, 2 * 6)  # Labels and scores double six times.
 
 
 @pytest.mark.parametrize("name", ["roc_auc_score", "average_precision_score", "roc_curve", "log_loss", "r2_score"])
-def test_a_metric_reads_back_nothing_that_grows_with_the_rows(emulated, name):
+def test_a_metric_reads_back_nothing_that_grows_with_the_rows(on_cupy, cost_of, name):
     def bytes_read(n):
-        counts.clear()
-        getattr(gpueval.metrics, name)(emulated(RNG.integers(0, 2, n)), emulated(RNG.random(n)))
-        return counts["bytes_read"]
+        arrays = on_cupy(RNG.integers(0, 2, n)), on_cupy(RNG.random(n))
+        return cost_of(lambda: getattr(gpueval.metrics, name)(*arrays)).bytes_downloaded
 
-    assert bytes_read(100_000) < bytes_read(10_000) + 2000
+    assert bytes_read(300_000) < bytes_read(100_000) + 2000

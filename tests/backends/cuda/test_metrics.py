@@ -1,4 +1,4 @@
-"""The public metrics on enough rows for every block to loop. The sanitizers run these too, so they import no peer."""
+"""The public metrics on enough rows for every block to loop."""
 
 import numpy as np
 import pytest

@@ -1,0 +1,30 @@
+"""The CUDA device that the tests run on: the software one, unless GPUEVAL_TEST_DEVICE is "real"."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tools import softgpu
+
+ROOT = Path(__file__).parents[1]
+IS_REAL = os.environ.get("GPUEVAL_TEST_DEVICE") == "real"
+MISSING = None if IS_REAL else softgpu.obstacle()
+
+required = pytest.mark.skipif(bool(MISSING), reason=str(MISSING))
+software_required = pytest.mark.skipif(IS_REAL or bool(MISSING), reason=MISSING or "this is about the software device")
+two_required = software_required
+
+
+def start():
+    if not (IS_REAL or MISSING):
+        softgpu.start()
+
+
+def settle():
+    """Run the work that a test left queued, so that a fault in it fails that test. Then leave any side stream."""
+    if (cupy := sys.modules.get("cupy")) and not MISSING:
+        cupy.cuda.Stream.null.use()
+        for number in range(cupy.cuda.runtime.getDeviceCount()):
+            cupy.cuda.Device(number).synchronize()
