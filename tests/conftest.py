@@ -7,12 +7,12 @@ import pytest
 
 from gpueval.backends.cuda.sources import BLOCKS_PER_PROCESSOR
 from tests import device
-from tests.placements import PLACEMENTS, Cupy, as_parameters
+from tests.placements import PLACEMENTS, Cupy, TorchCuda, as_parameters
 from tools import softgpu
 
 
 def pytest_configure():
-    device.start()
+    device.start(for_torch=any(issubclass(placement, TorchCuda) for placement in PLACEMENTS.values()))
 
 
 def pytest_terminal_summary(terminalreporter):

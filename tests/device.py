@@ -17,13 +17,19 @@ software_required = pytest.mark.skipif(IS_REAL or bool(MISSING), reason=MISSING 
 two_required = software_required
 
 
-def start():
+def start(*, for_torch=False):
     if not (IS_REAL or MISSING):
         softgpu.start()
+        if for_torch:
+            from tools.softgpu import torch_kernels
+
+            torch_kernels.install()
 
 
 def settle():
     """Run the work that a test left queued, so that a fault in it fails that test. Then leave any side stream."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.set_stream(torch.cuda.default_stream())
     if (cupy := sys.modules.get("cupy")) and not MISSING:
         cupy.cuda.Stream.null.use()
         for number in range(cupy.cuda.runtime.getDeviceCount()):

@@ -124,6 +124,15 @@ class Cupy(Placement):
     def host(self, result):
         return result.get() if hasattr(result, "get") else np.asarray(result)
 
+    def late(self, values):
+        """An array that holds zeros until the work that is now queued on the current stream has run."""
+        import cupy
+
+        array = self(np.zeros_like(values))
+        cupy.cuda.get_current_stream().synchronize()
+        array[...] = self(values)
+        return array
+
     def side_stream(self):
         """A context whose work goes on a new stream, which no other stream waits for."""
         import cupy
@@ -169,6 +178,14 @@ class TorchCuda(Torch):
 
     device = "cuda"
 
+    def late(self, values):
+        import torch
+
+        ready = TorchCuda.convert(self, np.array(values))
+        array = TorchCuda.convert(self, np.zeros_like(values))
+        torch.cuda._sleep(1_000_000)
+        return array.copy_(ready)
+
     def side_stream(self):
         import torch
 
@@ -197,12 +214,7 @@ class TorchSideStream(TorchCuda):
         torch.cuda.set_stream(torch.cuda.Stream())
 
     def convert(self, values):
-        import torch
-
-        ready = super().convert(values)
-        late = torch.zeros_like(ready)
-        torch.cuda._sleep(1_000_000)
-        return late.copy_(ready)
+        return self.late(values)
 
 
 class JaxGpu(Jax):

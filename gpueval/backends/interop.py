@@ -1,4 +1,4 @@
-"""Views of other libraries' host arrays as NumPy arrays, and back."""
+"""Other libraries' arrays as plain memory and as NumPy arrays, and back."""
 
 import sys
 from typing import Any
@@ -21,7 +21,57 @@ def to_numpy(x: Any) -> np.ndarray:
     return np.from_dlpack(x.to_device(default_device), device="cpu")
 
 
+def plain_tensor(tensor: Any) -> Any:
+    """A tensor whose values are just what its memory holds, with no autograd graph. Refuses one that has no values."""
+    torch = sys.modules["torch"]
+    if type(tensor) is not torch.Tensor:
+        tensor = _unwrapped(torch, tensor)
+    if tensor.requires_grad:
+        tensor = tensor.detach()
+    if not _has_memory(tensor) or tensor.is_nested or tensor.is_quantized:
+        tensor = _dense(torch, tensor)
+    return tensor.resolve_conj().resolve_neg() if tensor.is_neg() or tensor.is_conj() else tensor
+
+
+def _unwrapped(torch: Any, tensor: Any) -> Any:
+    """A subclass that only adds methods has plain memory. One that takes over torch's operators may hold anything."""
+    kind = type(tensor)
+    if kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
+        return tensor.as_subclass(torch.Tensor)
+    if kind.__name__ == "AsyncCollectiveTensor":
+        return plain_tensor(tensor.trigger_wait())
+    if kind.__name__ != "DTensor":
+        raise ValueError(f"A {kind.__name__} does not hold its values in plain memory. Convert it to a torch.Tensor.")
+    if not all(placement.is_replicate() for placement in tensor.placements):
+        raise ValueError(
+            f"This rank holds only a part of a DTensor with the placements {tensor.placements}. Pass .full_tensor() "
+            "on every rank; or, if it is split by rows, pass .to_local() to an Evaluator that has sync=True."
+        )
+    return plain_tensor(tensor.to_local())
+
+
+def _has_memory(tensor: Any) -> bool:
+    try:
+        return tensor.data_ptr() != 0 or not tensor.numel()
+    except RuntimeError:
+        return False
+
+
+def _dense(torch: Any, tensor: Any) -> Any:
+    if tensor.is_nested:
+        raise ValueError("A nested tensor is not rectangular. Pad it and pass a mask, or join its rows.")
+    if tensor.is_quantized:
+        return tensor.dequantize()
+    if tensor.layout is not torch.strided:
+        return tensor.to_dense()
+    raise ValueError(
+        "This tensor has no values in memory: it is a meta tensor, its storage was freed, or it belongs to a "
+        "transform such as torch.vmap or torch.func.grad. Call gpueval outside any transform."
+    )
+
+
 def _torch_to_numpy(torch: Any, tensor: Any) -> np.ndarray:
+    tensor = plain_tensor(tensor)
     dtype = tensor.dtype
     if dtype is torch.bfloat16:
         import ml_dtypes
@@ -29,7 +79,7 @@ def _torch_to_numpy(torch: Any, tensor: Any) -> np.ndarray:
         return tensor.view(torch.int16).numpy(force=True).view(ml_dtypes.bfloat16)
     if dtype.is_floating_point and dtype.itemsize == 1:
         tensor = tensor.float()
-    return tensor.numpy(force=True) if tensor.requires_grad or not tensor.is_cpu else tensor.numpy()
+    return tensor.numpy() if tensor.is_cpu else tensor.numpy(force=True)
 
 
 def numpy_to_torch(x: np.ndarray, device: Any) -> Any:

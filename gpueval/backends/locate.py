@@ -14,6 +14,7 @@ from gpueval.backends.numpy.backend import NumpyBackend
 from gpueval.backends.portable.backend import Backend
 
 HOST = NumpyBackend()
+_OLDEST_CUPY = (14, 1)  # Before it, a sort that runs out of memory returns wrong data, and so does a very long cumsum.
 
 # For each type of argument seen, how to find the backend of one of its values; None for plain host data.
 FINDERS: dict[type, Callable[[Any], Backend] | None] = {np.ndarray: None, type(None): None}
@@ -40,7 +41,7 @@ def _finder_for(argument: Any) -> Callable[[Any], Backend] | None:
     if array_api_compat.is_torch_array(argument):
         return lambda tensor: _for_torch(tensor.device)
     if array_api_compat.is_cupy_array(argument):
-        return lambda array: _cuda("cupy", array.device.id)
+        return _for_cupy
     if "jax" in sys.modules and isinstance(argument, sys.modules["jax"].core.Tracer):
         raise ValueError("gpueval needs concrete values: call it outside jax.jit, jax.grad and jax.vmap.")
     if array_api_compat.is_jax_array(argument):
@@ -67,10 +68,27 @@ def portable(xp: Any, device: Any) -> Backend:
 
 
 @cache
+def _has_cupy() -> bool:
+    """Is there a CuPy that the CUDA backend can use?"""
+    if not find_spec("cupy"):
+        return False
+    import cupy
+
+    return tuple(map(int, cupy.__version__.split(".")[:2])) >= _OLDEST_CUPY
+
+
+def _for_cupy(array: Any) -> Backend:
+    if not _has_cupy():
+        needed = ".".join(map(str, _OLDEST_CUPY))
+        raise ValueError(f"CuPy arrays need CuPy {needed} or later, but this is {sys.modules['cupy'].__version__}.")
+    return _cuda("cupy", array.device.id)
+
+
+@cache
 def _for_torch(device: Any) -> Backend:
     if device.type in ("cpu", "mps"):  # MPS has no float64
         return NumpyBackend(partial(numpy_to_torch, device=device))
-    if device.type == "cuda" and sys.modules["torch"].version.cuda and find_spec("cupy"):
+    if device.type == "cuda" and sys.modules["torch"].version.cuda and _has_cupy():
         return _cuda("torch", device.index)
     from array_api_compat import torch as xp
 
@@ -79,7 +97,7 @@ def _for_torch(device: Any) -> Backend:
 
 def _for_jax(array: Any) -> Backend:
     device, *others = array.devices()
-    if not others and device.platform == "gpu" and "cuda" in str(device) and find_spec("cupy"):
+    if not others and device.platform == "gpu" and "cuda" in str(device) and _has_cupy():
         return _cuda("jax", device.local_hardware_id)
     return _jax_on_host(None if others else device)  # JAX lacks 64-bit types by default and flushes subnormals
 

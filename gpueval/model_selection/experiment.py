@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.backends import Array, locate
+from gpueval.backends.caller import CallerContext
 from gpueval.checks import BadValue
 from gpueval.inputs.labels import encode_classes, read_labels
 from gpueval.inputs.tables import columns_of, has_rows, row_numbers, shared_row_count, take_rows, take_square
@@ -147,4 +148,5 @@ class Runner(NamedTuple):
         # Another process would need its own copy of device data.
         prefer = None if locate(data.X, data.y).place == "host" else "threads"
         parallel = Parallel(self.n_jobs, pre_dispatch=self.pre_dispatch, prefer=prefer, return_as="generator")
-        return parallel(delayed(job)(split) for split in splits)
+        caller = CallerContext()  # joblib also asks for the later splits in threads of its own.
+        return parallel(delayed(caller.call)(job, split) for split in caller.iterate(splits))

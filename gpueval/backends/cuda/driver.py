@@ -1,9 +1,9 @@
-"""Everything that touches the GPU's driver, or a library that does."""
+"""Every call to the GPU: choosing its stream, compiling and launching kernels, and moving arrays in and out."""
 
-import collections
 import sys
 import threading
-from functools import cache, lru_cache
+from collections.abc import Hashable
+from functools import cache
 from typing import Any, Self
 
 import cupy
@@ -11,29 +11,41 @@ import ml_dtypes
 import numpy as np
 from cupy.cuda import runtime
 
-from gpueval.backends.cuda import namespace
+from gpueval.backends.cuda import namespace, streams, tensors
 from gpueval.backends.cuda.sources import BLOCK, BLOCKS_PER_PROCESSOR, COMPILE_OPTIONS
+from gpueval.backends.cuda.streams import Stream
 from gpueval.backends.interop import numpy_to_jax, numpy_to_torch
 from gpueval.backends.rows import Array
 
+_DLPACK_CUDA = 2
+
+
+class _Block:
+    """A `with driver:` block that made its GPU current. Blocks for the same GPU inside it only add to `depth`."""
+
+    def __init__(self, driver: "Driver", outer: "list[_Block]") -> None:
+        self.driver, self.depth, self.previous = driver, 1, runtime.getDevice()
+        self.cupy_stream = cupy.cuda.get_current_stream(driver.number)  # The caller's, as is the allocator.
+        self.cupy_allocator: Any = outer[0].cupy_allocator if outer else cupy.cuda.get_allocator()
+        self.contexts: tuple[Any, ...] = ()
+        self.followed: dict[int, Stream] = {}  # Other streams of the caller's, which must wait for the block's work.
+        self.borrowed: list[Array] = []  # Arrays of those streams, whose memory must not be reused until they wait.
+        self.exported: list[Array] = []  # JAX's arrays, whose memory must not be reused until the work is done.
+
 
 class _Open(threading.local):
-    """This thread's open `with` blocks: the driver in charge of each, and how to undo it; None if it is nested."""
-
     def __init__(self) -> None:
-        self.blocks: list[tuple[Driver, Any]] = []
-        self.borrowed: list[Array] = []  # from JAX, since the outermost block began
+        self.blocks: list[_Block] = []
 
 
 _open = _Open()
-_in_flight: collections.deque[tuple[Any, list[Array]]] = collections.deque()  # JAX arrays, each until its event
-_in_flight_lock = threading.RLock()  # a finalizer may open a block of its own at any point
 
 
 class Driver:
     """One GPU, for callers that hold CuPy arrays. Work goes on CuPy's current stream.
 
-    `with driver:` makes the GPU current. When blocks for one GPU nest, the outermost decides the stream.
+    `with driver:` makes the GPU current. When blocks for one GPU nest, the outermost decides the stream. An array of
+    another library is ready on that library's current stream, so the block and that stream wait for each other.
     """
 
     xp: Any = namespace
@@ -45,146 +57,205 @@ class Driver:
 
     def __enter__(self) -> Self:
         blocks = _open.blocks
-        if blocks and blocks[-1][0].number == self.number:
-            blocks.append((blocks[-1][0], None))
+        if blocks and blocks[-1].driver.number == self.number:
+            blocks[-1].depth += 1
             return self
-        previous = runtime.getDevice()
-        if previous != self.number:
+        block = _Block(self, blocks)
+        if block.previous != self.number:
             runtime.setDevice(self.number)
-        contexts = self._caller_contexts()
-        for context in contexts:
-            context.__enter__()
-        blocks.append((self, (previous, contexts)))
+        if blocks or type(self) is TorchDriver:  # Otherwise CuPy is as the caller left it.
+            block.contexts = self._caller_contexts(block)
+            for context in block.contexts:
+                context.__enter__()
+        blocks.append(block)
         return self
 
     def __exit__(self, *error: object) -> None:
-        if (undo := _open.blocks.pop()[1]) is None:
+        block = _open.blocks[-1]
+        if block.depth > 1:
+            block.depth -= 1
             return
-        previous, contexts = undo
         try:
-            if _open.borrowed:
-                self._keep_borrowed()
+            self._finish(block)
         finally:
-            for context in contexts:
+            _open.blocks.pop()
+            for context in block.contexts:
                 context.__exit__(None, None, None)
-            if previous != self.number:
-                runtime.setDevice(previous)
+            if block.previous != self.number:
+                runtime.setDevice(block.previous)
 
-    def _caller_contexts(self) -> tuple[Any, ...]:
-        return ()
+    def _caller_contexts(self, block: _Block) -> tuple[Any, ...]:
+        """What selects the stream and the allocator of this driver's library."""
+        return block.cupy_stream, cupy.cuda.using_allocator(block.cupy_allocator)
+
+    def _finish(self, block: _Block) -> None:
+        stream = self.stream()
+        for theirs in block.followed.values():
+            self.order(stream, theirs)
+        if block.exported:
+            outermost = next(other for other in _open.blocks if other.driver.number == self.number)
+            if outermost is block:
+                streams.hold(block.exported, stream)
+            else:
+                outermost.exported += block.exported
+        streams.release_held(stream)
 
     # Kernels and streams
 
     def kernel(self, source: str, name: str) -> Any:
         return _compile(self.number, source, name)
 
-    def launch(self, kernel: Any, blocks: int, arguments: tuple[Any, ...]) -> None:
+    def launch(self, kernel: Any, blocks: int, arguments: tuple[Any, ...], shared_bytes: int = 0) -> None:
         """CuPy passes an array as its pointer, None as a null pointer and an int as 64 bits."""
-        kernel((blocks,), (BLOCK,), arguments)
+        kernel((blocks,), (BLOCK,), arguments, shared_bytes)
 
     def sort(self, keys: Array) -> None:
         keys.sort()
 
     def argsort(self, keys: Array) -> Array:
-        return keys.argsort()  # always stable
+        return keys.argsort()  # This sort is always stable.
 
-    def stream(self) -> Any:
+    def stream(self) -> Stream:
         return cupy.cuda.get_current_stream(self.number)
+
+    def stream_identity(self) -> Hashable:
+        return streams.identity(self.stream())
+
+    def shared_stream(self) -> Stream:
+        """The current stream, or what stands for it in other threads."""
+        return streams.for_any_thread(self.stream())
+
+    def release_batches(self) -> None:
+        """Wait for the kernels that still read JAX's arrays, and let those go."""
+        streams.release_held(self.stream(), wait=True)
 
     def is_capturing(self) -> bool:
         with self:
-            return _is_capturing(self.stream())
+            return streams.is_capturing(self.stream())
 
-    def order(self, first: Any, then: Any) -> None:
+    def order(self, first: Stream, then: Stream) -> None:
         """Make the stream `then` wait for the work that is now on `first`. A capture cannot wait for outside work."""
         with self:
-            if not (_is_capturing(first) or _is_capturing(then) or _is_capturing(self.stream())):
-                then.wait_event(first.record(cupy.cuda.Event(disable_timing=True)))
+            if not any(map(streams.is_capturing, (first, then, self.stream()))):
+                then.wait_event(streams.mark(first))
 
     def wait_for_device(self) -> None:
+        self._refuse_in_capture("Reading a result on the host")
         self.device.synchronize()
+
+    def _follow(self, theirs: Stream) -> bool:
+        """Order the block's work after `theirs` now, and before it when the block ends. False if it is the block's."""
+        ours = self.stream()
+        if theirs.ptr == ours.ptr:
+            return False
+        if streams.is_capturing(theirs) and not streams.is_capturing(ours):
+            raise ValueError(
+                "One library's stream is being captured in a CUDA graph, but the work goes on another's. "
+                "Pass the predictions in the library that captures, or make its stream current in both."
+            )
+        self.order(theirs, ours)
+        _open.blocks[-1].followed[theirs.ptr] = theirs
+        return True
+
+    def _refuse_in_capture(self, action: str, advice: str = "") -> None:
+        if streams.is_capturing(self.stream()):
+            raise ValueError(f"{action} cannot be captured in a CUDA graph. {advice}".strip())
 
     # Arrays in and out
 
     def upload(self, host: np.ndarray) -> Array:
+        self._refuse_in_capture("Reading host memory", "Put every argument on the GPU, labels and masks included.")
         if host.size and cupy.cuda.pinned_memory.is_memory_pinned(host.ctypes.data):
-            host = host.copy()  # CuPy would read pinned memory later, when its owner may have changed it
+            host = host.copy()  # CuPy would read pinned memory later, when its owner may have changed it.
         return cupy.asarray(host.view(np.uint16)).view(host.dtype) if _is_bfloat16(host) else cupy.asarray(host)
 
     def download(self, x: Array) -> np.ndarray:
+        self._refuse_in_capture("Reading a result on the host")
         return x.view(np.uint16).get().view(x.dtype) if _is_bfloat16(x) else x.get()
 
     def borrow(self, x: Any) -> Array:
-        """A view of any library's array on this GPU, ready on the current stream; None if it is not on a GPU."""
+        """Any library's GPU array, ready on the current stream: a view if it is on this GPU. None for host data."""
         if isinstance(x, cupy.ndarray):
-            return x
-        if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor):
-            return self._borrow_tensor(x) if x.is_cuda else None
-        if (jax := sys.modules.get("jax")) and isinstance(x, jax.Array):
-            return self._borrow_jax(x) if [device.platform for device in x.devices()] == ["gpu"] else None
-        return None
+            gpu, borrow = x.data.device_id, Driver._borrow_cupy
+        elif (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor):
+            gpu, borrow = x.get_device() if x.is_cuda else None, Driver._borrow_tensor
+        else:
+            gpu, borrow = _gpu_of(x), Driver._borrow_exported
+        if gpu is None:
+            return None
+        if gpu in (self.number, -1):  # An empty CuPy array is on no GPU.
+            return borrow(self, x)
+        with Driver(gpu) as source:
+            return self._copy_from(source, cupy.ascontiguousarray(borrow(source, x)).reshape(x.shape))
+
+    def _borrow_cupy(self, x: Array) -> Array:
+        block = _open.blocks[-1]
+        if type(block.driver) is TorchDriver and not tensors.is_of_torch(x) and self._follow(block.cupy_stream):
+            block.borrowed.append(x)
+        return x
+
+    def _borrow_tensor(self, x: Any) -> Array:
+        view, block = tensors.as_cupy(x, self.number), _open.blocks[-1]
+        if type(block.driver) is not TorchDriver and self._follow(tensors.current_stream(self.number)):
+            block.borrowed.append(view)
+        return view
+
+    def _borrow_exported(self, x: Any) -> Array:
+        """JAX does not show its stream, but DLPack makes ours wait for it."""
+        self._refuse_in_capture("Reading a JAX array")
+        if x.dtype.kind == "V" and not _is_bfloat16(x):  # These are the 8-bit floats.
+            x = x.astype(np.float32)
+        _open.blocks[-1].exported.append(view := cupy.from_dlpack(x))
+        return view
+
+    def _copy_from(self, source: "Driver", x: Array) -> Array:
+        """Copy a contiguous array from the current GPU, that of `source`. This needs no peer access."""
+        ready = streams.mark(source.stream())
+        with self:
+            self._refuse_in_capture("Reading another GPU's memory")
+            copy = cupy.empty_like(x)
+            self.stream().wait_event(ready)
+            copy.data.copy_from_device_async(x.data, x.nbytes)
+            copied = streams.mark(self.stream())
+        source.stream().wait_event(copied)
+        return copy
 
     def hand_back(self, x: Array) -> Array:
-        return self.upload(np.asarray(x, order="C")) if isinstance(x, np.ndarray) else x
+        x = self.upload(np.asarray(x, order="C")) if isinstance(x, np.ndarray) else x
+        return self._as_own(x, not tensors.is_of_torch(x))
 
-    def _borrow_tensor(self, tensor: Any) -> Array:
-        tensor = tensor.detach() if tensor.requires_grad else tensor
-        if (dtype := _torch_dtypes().get(tensor.dtype)) is None:  # the 8-bit floats
-            tensor, dtype = tensor.float(), np.dtype(np.float32)
-        shape, size = tensor.shape, dtype.itemsize
-        if tensor.is_contiguous():
-            strides, span = None, tensor.nbytes
-        else:
-            strides = tuple([stride * size for stride in tensor.stride()])
-            span = size + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
-        memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), span, tensor, self.number)
-        if not isinstance(_open.blocks[-1][0], TorchDriver):
-            self._follow_torch()
-        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
-
-    def _follow_torch(self) -> None:
-        """A tensor is ready on torch's current stream."""
-        if (theirs := _torch_stream(self.number)).ptr != self.stream().ptr:
-            self.order(theirs, self.stream())
-
-    def _borrow_jax(self, x: Any) -> Array:
-        if x.dtype.kind == "V" and not _is_bfloat16(x):  # the 8-bit floats
-            x = x.astype(np.float32)
-        array = cupy.from_dlpack(x)  # which makes the current stream wait for JAX's
-        _open.borrowed.append(array)
-        return array
-
-    def _keep_borrowed(self) -> None:
-        """JAX reuses freed memory at once, on its own stream. So hold its arrays until our kernels have read them."""
-        borrowed, _open.borrowed = _open.borrowed, _open.borrowed[:] if _open.blocks else []
-        stream = self.stream()
-        with _in_flight_lock:
-            if not stream.done:
-                _in_flight.append((stream.record(cupy.cuda.Event(disable_timing=True)), borrowed))
-            while _in_flight and _in_flight[0][0].done:
-                _in_flight.popleft()
+    def _as_own(self, x: Array, is_own: bool) -> Array:
+        """`x` in memory from this library's pool, and ready on its stream. No pool knows of another's stream."""
+        block = _open.blocks[-1]
+        if is_own and type(block.driver) is type(self):
+            return x
+        stream, allocator = self._caller_contexts(block)
+        with stream, allocator:
+            own = cupy.empty(x.shape, x.dtype)
+        self._follow(stream)
+        own[...] = x
+        return own
 
 
 class TorchDriver(Driver):
     """Work goes on torch's current stream, and memory comes from torch, so that two pools do not compete."""
 
-    def _caller_contexts(self) -> tuple[Any, ...]:
-        return _torch_stream(self.number), cupy.cuda.using_allocator(self._allocate)
+    def _caller_contexts(self, block: _Block) -> tuple[Any, ...]:
+        return tensors.current_stream(self.number), cupy.cuda.using_allocator(self._allocate)
 
-    def _allocate(self, size: int) -> Any:
-        torch = sys.modules["torch"]
-        owner = torch.empty(size, dtype=torch.uint8, device=torch.device("cuda", self.number))
-        return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(owner.data_ptr(), size, owner, self.number), 0)
+    def _allocate(self, size: int) -> cupy.cuda.MemoryPointer:
+        return tensors.allocate(size, self.number)
 
     def hand_back(self, x: Array) -> Array:
         torch = sys.modules["torch"]
         if isinstance(x, np.ndarray):
             return numpy_to_torch(x, torch.device("cuda", self.number))
-        return torch.from_dlpack(x if min(x.strides, default=0) >= 0 else x.copy())  # torch has no negative strides
+        has_negative_strides = min(x.strides, default=0) < 0  # A tensor cannot have those.
+        return torch.from_dlpack(self._as_own(x, tensors.is_of_torch(x) and not has_negative_strides))
 
 
 class JaxDriver(Driver):
-    """JAX does not show its stream. Work goes on CuPy's, and DLPack orders the two."""
+    """Work goes on CuPy's current stream, and DLPack orders that with JAX's."""
 
     def hand_back(self, x: Array) -> Array:
         jax = sys.modules["jax"]
@@ -213,30 +284,9 @@ def _is_bfloat16(x: Array) -> bool:
     return x.dtype == ml_dtypes.bfloat16
 
 
-def _is_capturing(stream: Any) -> bool:
-    return stream.ptr != 0 and stream.is_capturing()  # the default stream cannot capture, and may not be asked
-
-
-@cache
-def _torch_dtypes() -> dict[Any, np.dtype]:
-    names = ["bool", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"]
-    names += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-    return {getattr(sys.modules["torch"], name): np.dtype(name) for name in names}
-
-
-class _StreamHandle:
-    def __init__(self, pointer: int) -> None:
-        self.pointer = pointer
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self.pointer
-
-
-@lru_cache(maxsize=256)
-def _external_stream(number: int, pointer: int) -> Any:
-    return cupy.cuda.Stream.from_external(_StreamHandle(pointer))
-
-
-def _torch_stream(number: int) -> Any:
-    # The call that torch.compile's generated code makes. torch.cuda.current_stream builds an object each time.
-    return _external_stream(number, sys.modules["torch"]._C._cuda_getCurrentRawStream(number))
+def _gpu_of(x: Any) -> int | None:
+    """The GPU that holds all of an array that DLPack can export, or None."""
+    if not hasattr(x, "__dlpack_device__") or (hasattr(x, "devices") and len(x.devices()) > 1):
+        return None
+    kind, number = x.__dlpack_device__()
+    return number if kind == _DLPACK_CUDA else None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from gpueval.checks import BadValue, Check
 
 if TYPE_CHECKING:
     from gpueval.backends.cuda.driver import Driver
+    from gpueval.backends.cuda.streams import Stream
 
 Checks = tuple[tuple[str, Check], ...]
 _MOST_CHECKS = 255
@@ -27,7 +29,8 @@ class State:
             if driver.is_capturing():  # each replay would clear the state
                 raise ValueError("Call update once, with a batch like this one, before capturing it in a CUDA graph.")
             self._memory = driver.xp.zeros(_HEADER + size, dtype=np.float64)
-            self._streams = [driver.stream()]  # each that has been used, the latest last
+            self._latest = driver.stream_identity()
+            self._streams = {self._latest: driver.shared_stream()}  # Each that has been used, by its identity.
         self._words = self._memory[:_HEADER].view(np.uint64)
         self.cursor, self.values = self._words[_MOST_CHECKS:], self._memory[_HEADER:]
         self._checks: list[tuple[str, Check]] = []
@@ -43,13 +46,14 @@ class State:
 
     def join(self) -> None:
         """Order what comes next on the current stream after all earlier work on this state. Does not wait."""
-        stream, streams = self.driver.stream(), self._streams
-        if stream.ptr == streams[-1].ptr:
+        identity, streams = self.driver.stream_identity(), self._streams
+        if identity == self._latest:
             return
         if len(streams) == 1:
             weakref.finalize(self, _release, self.driver, streams).atexit = False
-        self.driver.order(streams[-1], stream)
-        streams[:] = [*(other for other in streams if other.ptr != stream.ptr), stream]
+        self.driver.order(streams[self._latest], self.driver.stream())
+        streams.pop(identity, None)  # So that the latest comes last.
+        self._latest, streams[identity] = identity, self.driver.shared_stream()
 
     def release(self) -> None:
         """Call before freeing memory that was used with this state."""
@@ -59,6 +63,7 @@ class State:
         with self.driver:
             self.join()
             self._memory.fill(0)
+            self.driver.release_batches()
 
     def read(self, size: int = 0) -> tuple[int, np.ndarray]:
         """The cursor and the first `size` values, on the host. Raises `BadValue` if a check has failed."""
@@ -73,10 +78,11 @@ class State:
         return int(words[_MOST_CHECKS]), host[_HEADER:]
 
 
-def _release(driver: Driver, streams: list[Any]) -> None:
+def _release(driver: Driver, streams: dict[Hashable, Stream]) -> None:
     """A pool hands freed memory straight back to the stream that allocated it, so that one must wait for the last."""
-    for stream in streams[:-1]:
-        driver.order(streams[-1], stream)
+    *earlier, latest = streams.values()
+    for stream in earlier:
+        driver.order(latest, stream)
 
 
 def _from_order_key(key: int) -> float:

@@ -17,3 +17,9 @@ def cuda(request, monkeypatch):
 def caller(request, monkeypatch):
     """As `cuda`, for a test that chooses its own streams, GPUs and graphs through the placement's methods."""
     return request.param(monkeypatch)
+
+
+@pytest.fixture(params=_chosen(["torch-cuda"]))
+def on_torch(request, monkeypatch):
+    """As `on_cupy`, for CUDA tensors. Its tests are skipped unless that placement has been named."""
+    return request.param(monkeypatch)
