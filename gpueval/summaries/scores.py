@@ -23,10 +23,14 @@ def reaches(xp: Any, score: Array, threshold: float | tuple[float, ...]) -> Arra
     return xp.wide(score) >= threshold
 
 
+def _loss_at(xp: Any, log_odds_against: Array) -> Array:
+    """Minus the log of a probability, from the float64 log of the odds against it. Tiny losses keep their precision."""
+    return xp.clip(log_odds_against, 0.0, None) + xp.log1p(xp.exp(-xp.abs(log_odds_against)))
+
+
 def binary_logit_loss(xp: Any, logit: Array, y_true: Array) -> Array:
     """Minus the log of the probability that each logit gives to its float64 label, which is 0 or 1."""
-    against = xp.wide(logit) * (1.0 - 2.0 * y_true)
-    return xp.clip(against, 0.0, None) + xp.log1p(xp.exp(-xp.abs(against)))
+    return _loss_at(xp, xp.wide(logit) * (1.0 - 2.0 * y_true))
 
 
 class ClassScores:
@@ -58,9 +62,14 @@ class ClassScores:
         return logits - top[:, None]
 
     def logit_loss(self, label: Array) -> Array:
-        """Minus the log of the softmax at the class `label`."""
+        """Minus the log of the softmax at the class `label`.
+
+        The other classes are summed apart from that one, so that a confident row's loss is as precise as their sum.
+        """
         xp = self.xp
-        return xp.log(xp.sum(xp.exp(self._shifted), axis=-1)) - xp.pick(self._shifted, label)
+        own, (offset, others) = xp.wide(xp.pick(self.scores, label)), xp.exp_sum(self.scores, label)
+        xp.require(self.name, _TOP_LOGIT, xp.maximum(own, offset))
+        return _loss_at(xp, (offset - own) + xp.log(others))
 
     @once
     def softmax(self) -> Array:

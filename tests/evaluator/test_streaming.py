@@ -24,10 +24,10 @@ def streamable(task, weighted=False, grouped=False):
     return {key: metric for key, metric in variants(task).items() if metric.table_name not in left_out}
 
 
-def assert_equal_to_functions(on, results, task, metrics, arrays):
+def assert_equal_to_functions(on, results, task, metrics, arrays, in_float32=()):
     for key, metric in metrics.items():
         expected, found = one_shot(NUMPY, metric, task, *arrays), on.host(results[key])
-        np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-12, err_msg=key)
+        np.testing.assert_allclose(found, expected, rtol=1e-6 if key in in_float32 else 1e-10, atol=1e-12, err_msg=key)
         if arrays[3] is None and key in ("roc_auc", "confusion_matrix"):
             np.testing.assert_array_equal(found, expected, strict=True)
 
@@ -83,7 +83,8 @@ def test_logits_equal_their_probabilities(on, task):
     metrics = {key: metric for key, metric in streamable(task).items() if key != "hinge_loss"}
     stream = evaluator(task, metrics, from_logits=True, threshold=0.3)
     stream.update(on(y_true), on(logits))
-    assert_equal_to_functions(on, stream.compute(), task, metrics, (y_true, scores, labels, None, groups))
+    in_float32 = ("log_loss", "perplexity", "d2_log_loss") if task == "multiclass" else ()
+    assert_equal_to_functions(on, stream.compute(), task, metrics, (y_true, scores, labels, None, groups), in_float32)
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])

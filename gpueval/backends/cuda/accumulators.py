@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpueval.backends.cuda.launch import Launch, prepare
-from gpueval.backends.cuda.sources import BLOCK, SHARED_BYTES, WARP
+from gpueval.backends.cuda.sources import BLOCK, WARP
 from gpueval.backends.cuda.state import State
 from gpueval.backends.cuda.templates import Count, Output, Template, Total, Write
 from gpueval.backends.portable.accumulators import Counter, Log, Totals, over_capacity
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from gpueval.backends.cuda.backend import CudaBackend
 
 _COUNT, _WRITE = Count(), Write()
+_MOST_SHARED_BYTES = 32 * 1024  # Every GPU allows a block 48 KiB without being asked.
+_SHARED_BYTES_FOR_COPIES = 15 * 1024  # Four blocks then fit in the 64 KiB of an sm_75 processor.
 _MOST_PER_BLOCK = 2**28  # values, so that 32-bit counts cannot wrap even with several cells for each
 
 
@@ -34,13 +36,21 @@ def _fuse(state: State, template: Template, program: Program, rows: Rows) -> tup
     return None if launch is None or faults is None else (launch, faults)
 
 
-def _commit(state: State, launch: Launch, rows: Rows, blocks: int, *more: Any, outputs: Sequence[Array] = ()) -> Commit:
+def _commit(
+    state: State, launch: Launch, rows: Rows, blocks: int, *more: Any, outputs: Sequence[Array] = (), shared: int = 0
+) -> Commit:
     def commit() -> None:  # holds on to `rows`, whose memory must outlive the call that queues the kernel
         with state.driver as driver:
             state.join()
-            driver.launch(launch.kernel, blocks, (launch.args(rows, outputs), *more))
+            driver.launch(launch.kernel, blocks, (launch.args(rows, outputs), *more), shared)
 
     return commit
+
+
+def _copies(table_bytes: int, worthwhile: int) -> int:
+    """How many copies of its histogram a block keeps in shared memory: a power of two, or none."""
+    fitting = max(_SHARED_BYTES_FOR_COPIES // max(table_bytes, 1), table_bytes <= _MOST_SHARED_BYTES)
+    return 1 << int(min(fitting, worthwhile, WARP)).bit_length() >> 1
 
 
 class CudaCounter(Counter):
@@ -59,10 +69,9 @@ class CudaCounter(Counter):
         launch, faults = fused
         values = launch.rows * launch.width
         blocks = launch.blocks(max(self.state.driver.most_blocks, values // _MOST_PER_BLOCK + 1))
-        # A block's own histogram must fit, and be worth clearing and reading.
-        copies = min(SHARED_BYTES // launch.cell_bytes, 4 * values // blocks) // max(self.size, 1)
-        copies = min(1 << copies.bit_length() >> 1, WARP)
-        return _commit(self.state, launch, rows, blocks, faults, self.mass, int(self.size), int(copies))
+        copies = _copies(self.size * launch.cell_bytes, 4 * values // blocks // max(self.size, 1))
+        shared = int(copies * self.size * launch.cell_bytes)
+        return _commit(self.state, launch, rows, blocks, faults, self.mass, int(self.size), int(copies), shared=shared)
 
     def _stage_unfused(self, program: Program, rows: Rows) -> Commit:
         batch = Counter(self.backend, self.size)

@@ -22,7 +22,9 @@ from gpueval.backends.rows import ROW_ARRAYS, Rows
 from gpueval.checks import MASK, WEIGHT
 
 FIELDS = Rows._fields[:ROW_ARRAYS]
-_EACH_COLUMN = ["#pragma unroll 4", "for (i64 column = lane; column < args.width; column += LANES) {"]
+
+# The C++ name of each value in scope, by its `id`; and of each load that has been made already, by its code.
+Names = dict[int | str, str]
 
 
 class Form(NamedTuple):
@@ -35,6 +37,7 @@ class Form(NamedTuple):
     axes: int
     lanes: int
     by_column: bool  # does each thread keep to one column, which `load` is given?
+    contiguous: bool = False  # can wide loads be used: along the columns if it `loops`, otherwise across rows?
 
     @property
     def loops(self) -> bool:
@@ -62,7 +65,7 @@ def stand_ins(xp: Tracer, form: Form) -> tuple[Rows, Value | None]:
             continue
         code = f"row.{field}"
         if _is_pointer(form, array[1]):
-            code = f"*(const {stored_type(array[0])}*)({code} + column * args.{field}_step)"
+            code = _column_load(field, array[0])
         values.append(loaded(array[0], (ROWS, *array[1]), code))
     y_true, y_pred, weight, mask, group, cells = values
     conditions: list[Any] = [] if mask is None else [convert(mask, BOOL)]
@@ -82,6 +85,10 @@ def stand_ins(xp: Tracer, form: Form) -> tuple[Rows, Value | None]:
     if present is not None and present.ndim != 1:
         raise Untraceable("a mask, a weight or an ignored label per column")
     return Rows(y_true, y_pred, weight, None, group, cells, None, 1, form.table, form.names), present
+
+
+def _column_load(field: str, dtype: np.dtype) -> str:
+    return f"*(const {stored_type(dtype)}*)(row.{field} + column * args.{field}_step)"
 
 
 def _is_pointer(form: Form, row_shape: tuple[int, ...]) -> bool:
@@ -106,9 +113,11 @@ class Writer:
         return "\n".join(
             [
                 f"constexpr int LANES = {self.form.lanes}, UNROLL = {self.form.unroll};",
+                f"constexpr bool CONTIGUOUS = {str(self.form.contiguous).lower()};",
                 *self.declarations,
                 *self._args(outputs),
                 *self._load(),
+                *self._load_neighbours(),
                 "INLINE bool present(const Args& args, const Row& row) {",
                 *_indented([*present_lines, f"return {present_name};"]),
                 "}",
@@ -153,53 +162,105 @@ class Writer:
         start = "INLINE Row load(const Args& args, i64 at0, i64 column) {"
         return ["struct Row {", *_indented(members), "};", start, *_indented([*lines, "return row;"]), "}"]
 
+    def _load_neighbours(self) -> list[str]:
+        lines = []
+        for field, dtype, _ in self._fields() if self.form.contiguous and not self.form.loops else ():
+            stored = stored_type(dtype)
+            lines += [
+                f"{stored} {field}[UNROLL];",
+                f"load_run((const {stored}*)args.{field}, first, args.rows, {field});",
+            ]
+            lines += ["#pragma unroll", f"for (int i = 0; i < UNROLL; i++) rows[i].{field} = {field}[i];"]
+        return _block("INLINE void load_neighbours(const Args& args, i64 first, Row (&rows)[UNROLL]) {", lines)
+
     def _in_loop(self, value: Value) -> bool:
         return value.varies and not self.form.by_column
 
     def _run(self, requirements: list[Requirement], statements: list[Statement]) -> list[str]:
         """Stage by stage: the values that a row has one of, then one loop for all its checks and reductions."""
-        roots = [value for r in requirements for value in (r.passes, r.value)]
-        values = _in_order([*roots, *(value for statement in statements for value in statement.values)])
+        results = [value for statement in statements for value in statement.values]
+        values = _in_order([*(requirement.passes for requirement in requirements), *results])
         if self.form.by_column and any(isinstance(value, (Pick, Reduction)) for value in values):
             raise Untraceable("totals per column of terms that mix columns")
-        names: dict[int, str] = {}
+        names: Names = {}
         lines = ["const int lane = threadIdx.x % LANES;", "bool good = true;"]
         lines += ["const i64 column = row.column;"] if self.form.by_column else []
-        for stage in range(max((value.stage for value in values), default=0) + 1):
-            for value in values:
-                if value.stage == stage and not self._in_loop(value):
+        last_stage = max((value.stage for value in values), default=0)
+        for stage in range(last_stage + 1):
+            due = [value for value in values if value.stage == stage]
+            if stage == last_stage and not any(map(self._in_loop, due + results)):
+                lines.append("if (lane != 0) return;")  # no loop is left, so one thread finishes the row
+            for value in due:
+                if not self._in_loop(value):
                     self._emit(value, names, lines)
-            body: list[str] = []
-            inner, after = dict(names), []
-            for number, (_, _, passes, checked) in enumerate(requirements):
-                if passes.stage == stage:
-                    scope, into = (inner, body) if self._in_loop(passes) else (names, lines)
-                    test, shown = self._emit(passes, scope, into), self._emit(checked, scope, into)
-                    into.append(f"if (!{test}) good = fault.fail({number}, (double){shown});")
-            for value in values:
-                if isinstance(value, Reduction) and value.stage == stage + 1:
-                    names[id(value)] = name = self._new_name()
-                    added = value.code.format(self._emit(value.operands[0], inner, body))
-                    lines.append(f"{value.held_as} {name} = {value.start};")
-                    body.append(f"{name} = {value.reducer}::of({name}, {added});")
-                    after.append(f"{name} = reduce<LANES, {value.reducer}>({name});")
-            lines += [*_EACH_COLUMN, *_indented(body), "}", *after] if body else []
+            checks = {number: check for number, check in enumerate(requirements) if check.passes.stage == stage}
+            looped = {number: check for number, check in checks.items() if self._in_loop(check.passes)}
+            lines += self._checks({number: checks[number] for number in checks if number not in looped}, names)
+            reductions = [value for value in values if isinstance(value, Reduction) and value.stage == stage + 1]
+            if looped or reductions:
+                lines += self._column_loop(looped, reductions, names)
         return [*lines, "if (!good) return;", *self._hand_over(statements, names)]
 
-    def _hand_over(self, statements: list[Statement], names: dict[int, str]) -> list[str]:
+    def _checks(self, checks: dict[int, Requirement], names: Names) -> list[str]:
+        lines: list[str] = []
+        for number, (_, _, passes, checked) in checks.items():
+            test, failing = self._emit(passes, names, lines), list[str]()
+            failing.append(f"good = fault.fail({number}, (double){self._emit(checked, dict(names), failing)});")
+            lines += _block(f"if (!{test}) {{", failing)
+        return lines
+
+    def _column_loop(self, checks: dict[int, Requirement], reductions: list[Reduction], names: Names) -> list[str]:
+        """One pass over the columns. It notes only whether a check failed; a second pass then finds which."""
+        passed, inner, body = self._new_name(), self._in_chunk(names), list[str]()
+        before, after = [f"bool {passed} = true;"], []
+        for check in checks.values():
+            body.append(f"{passed} &= {self._emit(check.passes, inner, body)};")
+        for reduction in reductions:
+            source, *parameters = reduction.operands
+            names[id(reduction)] = name = self._new_name()
+            start = reduction.code.format(*[self._emit(parameter, names, before) for parameter in parameters])
+            before.append(f"{reduction.struct} {name} = {{{start}}};")
+            body.append(f"{name}.add(chunk, place, {self._emit(source, inner, body)});")
+            after.append(f"{name}.finish<LANES>();")
+        if checks:
+            again = self._each_column(self._checks(checks, self._in_chunk(names)), unrolled=False)
+            after += _block(f"if (!{passed}) {{", again)
+        return [*before, *self._each_column(body, unrolled=True), *after]
+
+    def _chunked(self) -> tuple[str, np.dtype]:
+        """The array that loops load in chunks. Any other is read a value at a time."""
+        with_columns = {field: dtype for field, dtype, shape in self._fields() if _is_pointer(self.form, shape)}
+        field = "y_pred" if "y_pred" in with_columns else next(iter(with_columns))
+        return field, with_columns[field]
+
+    def _in_chunk(self, names: Names) -> Names:
+        return {**names, _column_load(*self._chunked()): "chunk.bits[place]"}
+
+    def _each_column(self, body: list[str], *, unrolled: bool) -> list[str]:
+        field, dtype = self._chunked()
+        return [
+            f"each_column<{stored_type(dtype)}, LANES, CONTIGUOUS, {str(unrolled).lower()}>(",
+            f"    row.{field}, args.{field}_step, args.width, [&](const auto& chunk, int place) {{",
+            *_indented(["const int column = chunk.column(place);", *body]),
+            "});",
+        ]
+
+    def _hand_over(self, statements: list[Statement], names: Names) -> list[str]:
         once: list[str] = []
         body: list[str] = []
         for code, values in statements:
             looped = any(map(self._in_loop, values))
             line = code.format(*[self._emit(value, names, body) for value in values])
             (body if looped else once).append(line if looped else f"if (lane == 0) {line}")
-        return once + ([*_EACH_COLUMN, *_indented(body), "}"] if body else [])
+        # Neighbouring threads take neighbouring columns here, so that what they store lies side by side.
+        loop = _block("for (int column = lane; column < args.width; column += LANES) {", body)
+        return once + (["#pragma unroll 4", *loop] if body else [])
 
     def _new_name(self) -> str:
         self.count += 1
         return f"v{self.count}"
 
-    def _emit(self, value: Value, names: dict[int, str], lines: list[str]) -> str:
+    def _emit(self, value: Value, names: Names, lines: list[str]) -> str:
         """The name of `value`, after adding to `lines` whatever defines it and is not among `names` yet."""
         if id(value) in names:
             return names[id(value)]
@@ -220,6 +281,7 @@ class Writer:
             lines += [f"{c_type(value.dtype)} {name};", "{", *_indented(inner), "}"]
         else:
             code = value.code.format(*[self._emit(operand, names, lines) for operand in value.operands])
+            code = names.get(code, code)
             if value.code == "{}" and value.operands[0].constant is None:  # only another shape
                 name = code
             else:
@@ -242,6 +304,10 @@ def _in_order(roots: Sequence[Value]) -> list[Value]:
     for root in roots:
         visit(root)
     return list(found.values())
+
+
+def _block(opening: str, lines: Iterable[str]) -> list[str]:
+    return [opening, *_indented(lines), "}"]
 
 
 def _indented(lines: Iterable[str]) -> list[str]:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _COLUMNS_FOR_A_WARP = 32
 _COLUMNS_FOR_A_BLOCK = 4096
+_MOST_COLUMNS = 2**30  # kernels count columns in 32 bits
 
 Layout = tuple[np.dtype, tuple[int, ...], tuple[int, ...]]  # dtype, shape, strides in bytes
 
@@ -85,6 +86,8 @@ def _prepare(
     if len(widths) > 1 or any(shape[:axes] != row_shape or len(shape) > axes + 1 for _, shape, _ in arrays):
         return None
     width = widths.pop() if widths else 1
+    if width > _MOST_COLUMNS:
+        return None
     shape, strides = _fewest_axes(row_shape, [layout[2] for layout in arrays])
     steps = [layout[2][axes] if layout[1][axes:] not in ((), (1,)) else 0 for layout in arrays]
     form = Form(
@@ -95,6 +98,7 @@ def _prepare(
         axes=len(shape),
         lanes=1 if template.by_column else _lanes(width, math.prod(shape), strides, steps),
         by_column=template.by_column,
+        contiguous=_is_contiguous(template, arrays, axes, strides, steps),
     )
     trace = _trace(template, program, form)
     if trace is None:
@@ -136,6 +140,18 @@ def _fewest_axes(shape: tuple[int, ...], strides: list[tuple[int, ...]]) -> tupl
             lengths.append(length)
             kept.append(axis)
     return lengths or [1], [[each[axis] for axis in kept] or [0] for each in strides]
+
+
+def _is_contiguous(
+    template: Template, arrays: list[Layout], axes: int, strides: list[list[int]], steps: list[int]
+) -> bool:
+    """Do the values that one thread reads lie side by side? Two arrays with columns could be aligned differently."""
+    sizes = [dtype.itemsize for dtype, _, _ in arrays]
+    has_columns = [shape[axes:] not in ((), (1,)) for _, shape, _ in arrays]
+    with_columns = [step == size for step, size, wanted in zip(steps, sizes, has_columns, strict=True) if wanted]
+    if template.by_column or with_columns:
+        return not template.by_column and with_columns == [True]
+    return template.takes_neighbours and strides == [[size] for size in sizes]
 
 
 def _lanes(width: int, rows: int, strides: list[list[int]], steps: list[int]) -> int:

@@ -6,7 +6,6 @@ from importlib.resources import files
 BLOCK = 256  # threads per block, in every launch
 WARP = 32
 BLOCKS_PER_PROCESSOR = 4  # the most that a grid has
-SHARED_BYTES = 32 * 1024  # for a histogram. Every GPU allows 48 KiB without being asked.
 
 # Without fused multiply-adds, arithmetic rounds as it does on the host.
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
@@ -20,5 +19,5 @@ def read_kernel_file(name: str) -> str:
 def assemble(generated: str, *names: str) -> str:
     """The common headers, then `generated`, then the named files."""
     sizes = f"constexpr int BLOCK = {BLOCK}, BLOCKS_PER_PROCESSOR = {BLOCKS_PER_PROCESSOR};"
-    common = map(read_kernel_file, ("numbers.cuh", "block.cuh"))
+    common = map(read_kernel_file, ("numbers.cuh", "block.cuh", "loads.cuh", "columns.cuh"))
     return "\n".join([sizes, *common, generated, *map(read_kernel_file, names)])

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from gpueval.backends.cuda.codegen import Statement
-from gpueval.backends.cuda.sources import SHARED_BYTES
 from gpueval.backends.cuda.tracer import Tracer
 from gpueval.backends.cuda.values import FLOAT32, FLOAT64, INT64, ROWS, Untraceable, Value, convert, lift, stored_type
 from gpueval.backends.totals import empty_totals, slots
@@ -24,6 +23,7 @@ class Fused(NamedTuple):
 class Template:
     file: ClassVar[str]
     kernel: ClassVar[str]
+    takes_neighbours: ClassVar[bool] = False  # may a thread take neighbouring rows, and so load them together?
 
     @property
     def by_column(self) -> bool:
@@ -35,7 +35,7 @@ class Template:
 
 @dataclass(frozen=True)
 class Count(Template):
-    file, kernel = "count.cu", "count"
+    file, kernel, takes_neighbours = "count.cu", "count", True
 
     def fuse(self, result: Any, present: Value | None) -> Fused:
         weighted = any(weight is not None for _, weight in result)
@@ -43,14 +43,14 @@ class Count(Template):
         for pair, (cell, weight) in enumerate(result):
             values = (convert(cell, INT64),) if weight is None else (convert(cell, INT64), lift(weight, FLOAT64))
             statements.append(Statement(f"sink.add({pair}, {{}}, {1 if weight is None else '{}'});", values))
-        definitions = f"constexpr int PAIRS = {max(len(result), 1)}, SHARED_BYTES = {SHARED_BYTES};\n"
+        definitions = f"constexpr int PAIRS = {max(len(result), 1)};\n"
         definitions += f"typedef {'double' if weighted else 'u32'} Mass;"
         return Fused(statements, definitions, cell_bytes=8 if weighted else 4)
 
 
 @dataclass(frozen=True)
 class Total(Template):
-    file, kernel = "totals.cu", "totals"
+    file, kernel, takes_neighbours = "totals.cu", "totals", True
     kinds: tuple[str, ...]
     shape: tuple[int, ...]
 
@@ -64,15 +64,16 @@ class Total(Template):
             raise Untraceable("terms that do not match the totals")
         values = [lift(value, FLOAT64) for value in [*terms, *([] if weight is None else [weight])]]
         mass = "1.0" if weight is None else f"{{{len(terms)}}}"
-        counted = f"{mass} > 0 ? 1.0 : 0.0" if weight is not None and weight.varies else "1.0"
-        row = [mass, counted]  # the totals of one row
+        counted = f"{mass} > 0" if weight is not None and weight.varies else "true"
+        row = [mass, "0.0"]  # the totals of one row, which the sink counts by itself
         for number, kind in enumerate(self.kinds):
             term = f"{{{number}}}"
             sums = {"sum": [f"{term} * {mass}"], "squares": [f"{term} * {term} * {mass}"]}
             row += (sums | {"max": [term], "spread": [term, "0.0", "0.0"]})[kind]
         merges = ", ".join(f"{kind.title()}At<{slot}>" for kind, slot in slots(self.kinds))
-        definitions = f"constexpr int SLOTS = {len(empty_totals(self.kinds))};\n#define TERMS {merges}"
-        return Fused([Statement("sink.add({{{{" + ", ".join(row) + "}}}});", tuple(values))], definitions)
+        definitions = f"constexpr int SLOTS = {len(empty_totals(self.kinds))}, WEIGHTED = {int(weight is not None)};\n"
+        add = f"sink.add({counted}, " + "{{{{" + ", ".join(row) + "}}}});"
+        return Fused([Statement(add, tuple(values))], f"{definitions}#define TERMS {merges}")
 
 
 @dataclass(frozen=True)

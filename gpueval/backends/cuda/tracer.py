@@ -13,25 +13,29 @@ from gpueval.backends.cuda.values import (
     INT64,
     ROWS,
     UINT64,
-    Pick,
     Reduction,
     Untraceable,
     Value,
     broadcast,
     c_type,
     convert,
+    equal,
+    from_single,
     lift,
+    pick,
     stored_type,
 )
-from gpueval.checks import NOT_NAN, Check
+from gpueval.backends.portable.ops import exp_sum_in_two_passes
+from gpueval.checks import FINITE, NOT_NAN, Check
 
 _DTYPES = {name: np.dtype(name) for name in ("bool", "float32", "float64")}
 _DTYPES |= {f"{sign}int{bits}": np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _NAMES: dict[str, Any] = {"inf": math.inf, "nan": math.nan, "pi": math.pi, "e": math.e, "newaxis": None}
 _NAMES |= {"isdtype": np.isdtype, "finfo": np.finfo, "iinfo": np.iinfo} | _DTYPES | FUNCTIONS
 
-_LOWEST = {"double": "-infinity()", "i64": "(i64)SIGN_BIT", "u64": "0"}
+_LOWEST = {"i32": "(i32)0x80000000u", "double": "-infinity()", "i64": "(i64)SIGN_BIT", "u64": "0"}
 _HIGHEST = {"double": "infinity()", "i64": "(i64)~SIGN_BIT", "u64": "~0ULL"}
+_GREATEST_MAGNITUDE = {NOT_NAN: 0x7F800000, FINITE: 0x7F7FFFFF}  # as the bits of a float32
 
 
 class Requirement(NamedTuple):
@@ -51,10 +55,12 @@ class LookupTable(NamedTuple):
 def loaded(dtype: np.dtype, shape: tuple[Any, ...], code: str, *operands: Value) -> Value:
     """The value whose bits in memory `code` gives. Sixteen-bit floats arrive as float32."""
     if dtype.kind in "biu" or dtype == FLOAT64:
-        value = Value(dtype, shape, f"({c_type(dtype)}){code}", *operands)
+        stored = Value(dtype, shape, code, *operands)
+        value = stored.reshaped(shape)
     else:
-        value = Value(FLOAT32, shape, f"from_{dtype.name}({code})", *operands)
-    value.stored = None if operands else (dtype, code)
+        stored = Value(np.dtype(f"u{dtype.itemsize}"), shape, code, *operands)
+        value = from_single(Value(INT64, shape, "{}" if dtype == FLOAT32 else f"widen_{dtype.name}({{}})", stored))
+    value.stored = stored
     return value
 
 
@@ -82,7 +88,10 @@ class Tracer:
         return convert(clipped if max is None else self.minimum(clipped, max), x.dtype)
 
     def full_like(self, x: Value, fill_value: Any, dtype: Any = None) -> Value:
-        return lift(fill_value, x.dtype if dtype is None else np.dtype(dtype)).reshaped(x.shape)
+        dtype = x.dtype if dtype is None else np.dtype(dtype)
+        if dtype == FLOAT32:
+            return from_single(lift(np.float32(fill_value).view(np.uint32), INT64).reshaped(x.shape))
+        return lift(fill_value, dtype).reshaped(x.shape)
 
     def zeros_like(self, x: Value, dtype: Any = None) -> Value:
         return self.full_like(x, 0, dtype)
@@ -118,18 +127,26 @@ class Tracer:
     # The operations of `Ops`
 
     def require(self, argument: str, check: Check, x: Value) -> None:
-        if x.dtype.kind == "f" or x.dtype == UINT64:
-            x, low, high = self.wide(x), float(check.low), float(check.high)
+        if any(earlier.value is x and earlier[:2] == (argument, check) for earlier in self.requirements):
+            return
+        if x.single is not None and check in _GREATEST_MAGNITUDE:
+            passes = Value(BOOL, x.shape, f"((u32){{}} & 0x7fffffffu) <= {_GREATEST_MAGNITUDE[check]:#x}u", x.single)
+        elif x.dtype.kind == "f" or x.dtype == UINT64:
+            passes = self._within(self.wide(x), float(check.low), float(check.high))
         else:
-            x, low, high = convert(x, INT64), math.ceil(max(check.low, -(2**63))), int(min(check.high, 2**63 - 1) // 1)
-        passes = self.logical_and(self.greater_equal(x, low), self.less_equal(x, high))
+            low, high = math.ceil(max(check.low, -(2**63))), int(min(check.high, 2**63 - 1) // 1)
+            passes = self._within(convert(x, INT64), low, high)
         if check.integer and x.dtype.kind == "f":
-            passes = self.logical_and(passes, self.equal(self.floor(x), x))
+            whole = self.logical_or(equal(x, 0), equal(x, 1)) if _is_binary(check) else equal(self.floor(x), x)
+            passes = self.logical_and(passes, whole)
         self.requirements.append(Requirement(argument, check, passes, x))
+
+    def _within(self, x: Value, low: float, high: float) -> Value:
+        return self.logical_and(self.less_equal(low, x), self.less_equal(x, high))
 
     def codes(self, argument: str, check: Check, x: Value) -> Value:
         self.require(argument, check, x)
-        return convert(x, INT64)
+        return convert(equal(x, 1) if x.single is not None and _is_binary(check) else x, INT64)
 
     def wide(self, x: Value) -> Value:
         return convert(x, FLOAT64)
@@ -138,17 +155,28 @@ class Tracer:
         return convert(x, comparable_dtype(x.dtype))
 
     def best(self, argument: str, scores: Value) -> Value:
-        self.require(argument, NOT_NAN, scores)
         if not scores.varies:
+            self.require(argument, NOT_NAN, scores)
             return lift(0, INT64).reshaped((ROWS,))
-        scores = self.comparable(scores)
-        number = c_type(scores.dtype)
-        pair = f"Best<{number}>"
-        first = Reduction("First", pair, f"{{{_LOWEST[number]}, args.width}}", pair + "{{{}, column}}", scores)
-        return Value(INT64, (ROWS,), "{}.column", first)
+        if scores.single is not None:
+            number, key = "i32", Value(INT64, scores.shape, "score_key((u32){})", scores.single)
+        else:
+            key = Value(INT64, scores.shape, "score_key({})", scores) if scores.dtype.kind == "f" else scores
+            number = c_type(comparable_dtype(key.dtype))
+        highest = Reduction(f"Highest<{number}>", key, _LOWEST[number])
+        if scores.dtype.kind == "f":  # NaN has the highest key, so one test serves the whole row
+            passes = Value(BOOL, (ROWS,), "is_number({}.key)", highest)
+            self.requirements.append(Requirement(argument, NOT_NAN, passes, lift(math.nan, FLOAT64)))
+        return Value(INT64, (ROWS,), "{}.column", highest)
+
+    def exp_sum(self, scores: Value, left_out: Value) -> tuple[Value, Value]:
+        if scores.single is None or not scores.varies:
+            return exp_sum_in_two_passes(self, self.wide(scores), left_out)
+        summed = Reduction("ExpSum", scores.single, "{}", convert(left_out, INT64))
+        return Value(FLOAT64, (ROWS,), "{}.final_offset()", summed), Value(FLOAT64, (ROWS,), "{}.total", summed)
 
     def pick(self, x: Value, column: Value) -> Value:
-        return Pick(x, convert(column, INT64))
+        return pick(x, convert(column, INT64))
 
     def columns(self, x: Value) -> Value:
         return Value(INT64, x.shape[-1:], "column" if x.varies else "0")
@@ -165,25 +193,29 @@ class Tracer:
 
     def half_bits(self, x: Value) -> Value:
         """The 16 bits of an input that is stored as float16 or bfloat16."""
-        if x.stored is None or x.stored[0].itemsize != 2 or x.dtype != FLOAT32:
+        if x.stored is None or x.stored.dtype.itemsize != 2 or x.dtype != FLOAT32:
             raise Untraceable("half_bits of other than a 16-bit float input")
-        return Value(INT64, x.shape, f"(i64){x.stored[1]}")
+        return convert(x.stored.reshaped(x.shape), INT64)
 
     def bits(self, x: Value) -> Value:
         """The bits of a float32 or a float64, as int64."""
         if x.dtype == FLOAT64:
             return Value(INT64, x.shape, "(i64)bits_of({})", x)
-        if x.stored is not None and x.stored[0] == FLOAT32:
-            return Value(INT64, x.shape, f"(i64){x.stored[1]}")
-        return Value(INT64, x.shape, "(i64)to_float32({})", x)
+        return Value(INT64, x.shape, "to_float32({})", x) if x.single is None else x.single
 
     def from_bits(self, bits: Value, dtype: np.dtype) -> Value:
-        return Value(dtype, bits.shape, "from_bits({})" if dtype == FLOAT64 else "from_float32((u32){})", bits)
+        if dtype == FLOAT64:
+            return Value(dtype, bits.shape, "from_bits({})", bits)
+        return from_single(Value(INT64, bits.shape, "(u32){}", bits))
 
 
 def comparable_dtype(dtype: np.dtype) -> np.dtype:
     """Floats are compared as float64, since CuPy takes float32 subnormals for zero."""
     return dtype if dtype == UINT64 else INT64 if dtype.kind in "biu" else FLOAT64
+
+
+def _is_binary(check: Check) -> bool:
+    return (check.low, check.high) == (0, 1)
 
 
 def _reduce(reducer: str, x: Value, axis: Any, keepdims: bool) -> Value:
@@ -192,5 +224,6 @@ def _reduce(reducer: str, x: Value, axis: Any, keepdims: bool) -> Value:
     source = lift(x, INT64) if x.dtype == BOOL else x
     number = c_type(source.dtype)
     start = {"Sum": "0", "Max": _LOWEST[number], "Min": _HIGHEST[number]}[reducer]
-    result = convert(Reduction(reducer, number, start, "{}", source), x.dtype) if x.varies else x
+    folded = Reduction(f"Folded<{reducer}, {number}>", source, start)
+    result = convert(Value(source.dtype, (ROWS,), "{}.value", folded), x.dtype) if x.varies else x
     return result.reshaped((ROWS, 1) if keepdims else (ROWS,))

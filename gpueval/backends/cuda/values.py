@@ -35,7 +35,8 @@ class Value:
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to us
     constant: Any = None  # a Python number, passed to the kernel as a parameter
-    stored: tuple[np.dtype, str] | None = None  # for an input: its dtype in memory, and the code for its bits
+    stored: Value | None = None  # for an input: its bits as they are in memory
+    single: Value | None = None  # the bits of a float32 that equals it exactly, which can be compared without float64
 
     def __init__(self, dtype: np.dtype, shape: tuple[Any, ...], code: str, *operands: Value) -> None:
         self.dtype, self.shape, self.code, self.operands = dtype, shape, code, operands
@@ -52,7 +53,7 @@ class Value:
 
     def reshaped(self, shape: tuple[Any, ...]) -> Value:
         same = Value(self.dtype, shape, "{}", self)
-        same.stored = self.stored
+        same.stored, same.single = self.stored, None if self.single is None else self.single.reshaped(shape)
         return same
 
     def __getitem__(self, index: Any) -> Value:
@@ -62,7 +63,7 @@ class Value:
         if self.ndim == 1 and self.shape != (ROWS,) and (first, second) == (None, slice(None)):
             return self.reshaped((1, *self.shape))
         if self.ndim == 2 and first == slice(None) and type(second) is int:
-            return Pick(self, lift(range(self.shape[1])[second], INT64))
+            return pick(self, lift(range(self.shape[1])[second], INT64))
         raise Untraceable(f"indexing with {index}")
 
     def __bool__(self) -> bool:
@@ -79,11 +80,14 @@ class Pick(Value):
 
 
 class Reduction(Value):
-    """`Sum`, `Max`, `Min` or `First` of block.cuh, over each row's columns. `code` is what one column adds."""
+    """A struct of columns.cuh, which is fed `source` at each column of a row.
 
-    def __init__(self, reducer: str, held_as: str, start: str, code: str, source: Value) -> None:
-        super().__init__(source.dtype, (ROWS,), code, source)
-        self.reducer, self.held_as, self.start = reducer, held_as, start
+    `start` is its first member, as C++ with a `{}` for each of `parameters`.
+    """
+
+    def __init__(self, struct: str, source: Value, start: str, *parameters: Value) -> None:
+        super().__init__(source.dtype, (ROWS,), start, source, *parameters)
+        self.struct = struct
         self.stage += 1
 
 
@@ -95,6 +99,17 @@ class ColumnConstants(Value):
             raise Untraceable("a constant that differs from row to row")
         super().__init__(dtype, numbers.shape, "from_bits({})" if dtype.kind == "f" else "{}")
         self.words = numbers.astype(dtype).astype(FLOAT64 if dtype.kind == "f" else INT64).ravel().view(UINT64)
+
+
+def from_single(bits: Value, dtype: np.dtype = FLOAT32) -> Value:
+    """The float32 that has these bits. It is converted to a double only if something computes with it."""
+    value = Value(dtype, bits.shape, "from_float32({})", bits)
+    value.single = bits
+    return value
+
+
+def pick(source: Value, column: Value) -> Value:
+    return Pick(source, column) if source.single is None else from_single(Pick(source.single, column), source.dtype)
 
 
 def lift(x: Any, dtype: np.dtype) -> Value:
@@ -117,8 +132,10 @@ def convert(x: Value, dtype: Any) -> Value:
         return x
     if dtype.kind not in "biu" and dtype not in (FLOAT32, FLOAT64):
         raise Untraceable(f"the dtype {dtype}")
+    if dtype.kind == "f" and x.single is not None:
+        return from_single(x.single, dtype)
     if dtype == FLOAT32 and not np.can_cast(x.dtype, dtype):
-        return Value(dtype, x.shape, "from_float32(to_float32((double){}))", x)
+        return from_single(Value(INT64, x.shape, "to_float32((double){})", x))
     if dtype == UINT64 and x.dtype.kind == "f":
         raise Untraceable("a float as uint64")
     code = "to_integer({})" if x.dtype.kind == "f" and dtype.kind in "iu" else "{}"
@@ -157,6 +174,48 @@ def elementwise(code: str, *, real: bool = False, test: bool = False) -> Callabl
     return apply
 
 
+def _is_single(x: Any) -> bool:
+    return isinstance(x, Value) and x.single is not None
+
+
+def _key(x: Any, *, round_up: bool) -> Value | None:
+    """`score_key` of numbers.cuh, of a narrow float or of a constant rounded to float32; None for any other value."""
+    if isinstance(x, Value):
+        return None if x.single is None else Value(INT64, x.shape, "score_key((u32){})", x.single)
+    exact = np.asarray(x, FLOAT64)
+    with np.errstate(over="ignore"):
+        nearest = exact.astype(FLOAT32)
+    size = np.abs(nearest).view(np.int32).astype(INT64)
+    key = np.where(nearest < 0, -size, size) - (1 << 23)
+    return lift(key + (nearest < exact) if round_up else key - (nearest > exact), INT64)
+
+
+def _ordering(*, strict: bool) -> Callable[[Any, Any], Value]:
+    """`less` or `less_equal`. Narrow floats are compared with each other, and with constants, by their keys."""
+    in_general = elementwise("{} < {}" if strict else "{} <= {}", test=True)
+
+    def compare(a: Any, b: Any) -> Value:
+        result = in_general(a, b)
+        if _is_single(a) or _is_single(b):
+            left, right = _key(a, round_up=not strict), _key(b, round_up=strict)
+            if left is not None and right is not None:
+                return Value(
+                    BOOL, result.shape, "key_less({}, {})" if strict else "key_less_equal({}, {})", left, right
+                )
+        return result
+
+    return compare
+
+
+less, less_equal = _ordering(strict=True), _ordering(strict=False)
+
+
+def equal(a: Any, b: Any) -> Value:
+    if _is_single(a) or _is_single(b):
+        return FUNCTIONS["logical_and"](less_equal(a, b), less_equal(b, a))
+    return elementwise("{} == {}", test=True)(a, b)
+
+
 def _bitwise(code: str) -> Callable[..., Value]:
     def apply(*operands: Any) -> Value:
         if promote(*operands).kind == "f":
@@ -178,6 +237,8 @@ def power(base: Any, exponent: Any) -> Value:
 
 def where(condition: Value, yes: Any, no: Any) -> Value:
     dtype = promote(yes, no)
+    if _is_single(yes) and _is_single(no):
+        return from_single(where(condition, yes.single, no.single), dtype)
     values = lift(condition, BOOL), lift(yes, dtype), lift(no, dtype)
     return Value(dtype, broadcast(*(value.shape for value in values)), "{} ? {} : {}", *values)
 
@@ -192,8 +253,7 @@ _BITWISE = {
     "bitwise_left_shift": "shift_left({}, {})", "bitwise_right_shift": "shift_right({}, {})",
 }  # fmt: skip
 _TESTS = {
-    "equal": "{} == {}", "not_equal": "{} != {}", "less": "{} < {}", "less_equal": "{} <= {}", "greater": "{} > {}",
-    "greater_equal": "{} >= {}", "logical_and": "{} != 0 && {} != 0", "logical_or": "{} != 0 || {} != 0",
+    "logical_and": "({} != 0) & ({} != 0)", "logical_or": "({} != 0) | ({} != 0)",
     "logical_xor": "({} != 0) != ({} != 0)", "logical_not": "{} == 0",
 }  # fmt: skip
 _REAL_TESTS = {
@@ -213,6 +273,12 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: elementwise(code, real=True, test=True) for name, code in _REAL_TESTS.items()},
     **{name: elementwise(code, real=True) for name, code in _REAL.items()},
     **{name: _rounding(name) for name in ("floor", "ceil", "trunc")},
+    "less": less,
+    "less_equal": less_equal,
+    "greater": lambda a, b: less(b, a),
+    "greater_equal": lambda a, b: less_equal(b, a),
+    "equal": equal,
+    "not_equal": lambda a, b: FUNCTIONS["logical_not"](equal(a, b)),
     "round": _rounding("rint"),
     "bitwise_invert": lambda x: _bitwise("!{}" if x.dtype == BOOL else "~{}")(x),
     "pow": power,

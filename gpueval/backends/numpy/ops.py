@@ -13,6 +13,8 @@ _FEW_COLUMNS = 32  # NumPy pays per row along a short last axis, so such blocks 
 _MANY_ROWS = 1024
 _DOT = 128  # values in each dot product: NumPy releases the GIL only for many, and BLAS starts threads for a long one
 _SMALL = 1 << 13  # values, below which `argmin` is quicker than `min`, for having less to set up
+_ONES = np.ones(8, np.float32)  # a float32 sum of this many terms is right to 4e-7 in any order
+_LEAST_PLAIN_SUM = 1e-20  # above this, the exponentials that underflow in float32 are too small to matter
 
 
 def least(x: np.ndarray) -> Any:
@@ -22,6 +24,16 @@ def least(x: np.ndarray) -> Any:
 
 def greatest(x: np.ndarray) -> Any:
     return x.item(x.argmax()) if x.size <= _SMALL else np.maximum.reduce(x, None).item()
+
+
+def _row_sums(terms: np.ndarray) -> np.ndarray:
+    """Float64 sums of float32 rows. Widening is the slow part, so a few terms at a time are first added in float32."""
+    n, k = terms.shape
+    if k < _FEW_COLUMNS * len(_ONES) or not terms.flags.c_contiguous:
+        return np.add.reduce(terms, 1, np.float64)
+    even = k - k % len(_ONES)
+    sums = np.add.reduce(_ONES @ terms[:, :even].reshape(n, len(_ONES), -1), 1, np.float64)
+    return sums if even == k else sums + np.add.reduce(terms[:, even:], 1, np.float64)
 
 
 class NumpyOps(Ops):
@@ -83,6 +95,18 @@ class NumpyOps(Ops):
         column = scores.argmax(1)
         self.require(argument, NOT_NAN, scores if k <= _FEW_COLUMNS else self.pick(scores, column))  # argmax finds NaN
         return column
+
+    def exp_sum(self, scores: np.ndarray, left_out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if scores.dtype != np.float32:
+            return super().exp_sum(scores, left_out)
+        # Most rows need no offset, which saves the passes that find it and subtract it.
+        terms = np.exp(scores, order="F" if scores.shape[1] <= _FEW_COLUMNS else "K")
+        terms[np.arange(len(terms)), left_out] = 0
+        offset, total = np.zeros(len(terms)), _row_sums(terms)
+        if not (least(total) > _LEAST_PLAIN_SUM and greatest(total) < math.inf):
+            (again,) = (~((total > _LEAST_PLAIN_SUM) & (total < math.inf))).nonzero()
+            offset[again], total[again] = super().exp_sum(scores[again], left_out[again])
+        return offset, total
 
     def pick(self, x: np.ndarray, column: np.ndarray) -> np.ndarray:
         n, k = x.shape

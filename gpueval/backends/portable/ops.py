@@ -50,6 +50,14 @@ class Ops:
         self.require(argument, NOT_NAN, scores)
         return self.argmax(scores, axis=-1)
 
+    def exp_sum(self, scores: Array, left_out: Array) -> tuple[Array, Array]:
+        """For each row, a float64 offset and the float64 sum of exp(score - offset) over all columns but `left_out`.
+
+        The offset keeps the sum in range. Where the greatest of those scores is NaN or infinite, so is the offset. From
+        16- and 32-bit scores the exponentials are taken in float32, and the sum is right to 1e-6 relative.
+        """
+        return exp_sum_in_two_passes(self, scores if scores.dtype == self.float32 else self.wide(scores), left_out)
+
     def pick(self, x: Array, column: Array) -> Array:
         """One column of each row."""
         return self.take_along_axis(x, column[:, None], axis=1)[:, 0]
@@ -61,3 +69,11 @@ class Ops:
     def lookup(self, table: Array, index: Array) -> Array:
         """`table[index]`, for an index known to be in range."""
         return self.reshape(self.take(table, self.reshape(index, (-1,))), index.shape)
+
+
+def exp_sum_in_two_passes(xp: Any, scores: Array, left_out: Array) -> tuple[Array, Array]:
+    """`Ops.exp_sum` in the dtype of `scores`, with the greatest score as the offset."""
+    others = xp.where(xp.columns(scores) == left_out[:, None], -xp.inf, scores)
+    top = xp.max(others, axis=-1)
+    shifted = others - xp.where(top > -xp.inf, top, 0.0)[:, None]
+    return xp.wide(top), xp.sum(xp.exp(shifted), axis=-1, dtype=xp.float64)

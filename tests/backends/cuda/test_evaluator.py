@@ -46,7 +46,8 @@ def assert_same_results(on, found, metrics, options, batch, times):
         expected.update(**batch)
     results = found.compute()
     for key, value in expected.compute().items():
-        np.testing.assert_allclose(on.host(results[key]), value, rtol=1e-10, err_msg=key)
+        rtol = 1e-6 if options["task"] == "multiclass" and key in ("log_loss", "perplexity") else 1e-10
+        np.testing.assert_allclose(on.host(results[key]), value, rtol=rtol, err_msg=key)
 
 
 def placed(on, batch):

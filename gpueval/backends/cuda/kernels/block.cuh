@@ -7,12 +7,6 @@ constexpr u32 WHOLE_WARP = 0xffffffffu;
 // Registers are capped so that a whole grid is resident at once, with no second wave of blocks to wait for.
 #define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK, BLOCKS_PER_PROCESSOR)
 
-template <class T>
-struct Best {
-  T score;
-  i64 column;
-};
-
 struct Sum {
   template <class T> static INLINE T of(T a, T b) { return plus(a, b); }
 };
@@ -22,16 +16,8 @@ struct Max {
 struct Min {
   template <class T> static INLINE T of(T a, T b) { return least(a, b); }
 };
-struct First {  // the highest score, and among equals the lowest column
-  template <class T> static INLINE Best<T> of(Best<T> a, Best<T> b) {
-    return b.score > a.score || (b.score == a.score && b.column < a.column) ? b : a;
-  }
-};
 
 template <class T> INLINE T swap_lanes(T value, int bit) { return __shfl_xor_sync(WHOLE_WARP, value, bit); }
-template <class T> INLINE Best<T> swap_lanes(Best<T> best, int bit) {
-  return {swap_lanes(best.score, bit), swap_lanes(best.column, bit)};
-}
 
 // Gives each of THREADS neighbours (one, a warp or the block) the reduction of their values. All of them must call it.
 template <int THREADS, class Reduce, class T>

@@ -1,6 +1,4 @@
-// Adds each row's (cell, weight) pairs to `mass`. Generated: PAIRS, SHARED_BYTES, and Mass: u32 or double.
-
-constexpr int SHARED_CELLS = SHARED_BYTES / sizeof(Mass);
+// Adds each row's (cell, weight) pairs to `mass`. Generated: PAIRS, and Mass: u32 or double.
 
 // Two things keep atomics apart when most rows fall in few cells. A thread holds back a run of one cell; and a
 // histogram that is small enough is kept in `copies` interleaved copies. With no copies, cells go to global memory.
@@ -31,7 +29,7 @@ struct Tally {
 };
 
 KERNEL count(const Args args, u64* faults, double* mass, i64 size, i64 copies) {
-  __shared__ Mass histogram[SHARED_CELLS];
+  extern __shared__ Mass histogram[];  // `size * copies` cells
   for (int i = threadIdx.x; i < size * copies; i += BLOCK) histogram[i] = 0;
   __syncthreads();
 
@@ -39,7 +37,7 @@ KERNEL count(const Args args, u64* faults, double* mass, i64 size, i64 copies) {
   Fault fault;
   constexpr i64 TILE_ROWS = ROWS_AT_ONCE * UNROLL;
   for (i64 start = blockIdx.x * TILE_ROWS; start < args.rows; start += gridDim.x * TILE_ROWS) {
-    const Tile tile(args, start + threadIdx.x / LANES, ROWS_AT_ONCE, 0);
+    const Tile tile(args, start, threadIdx.x / LANES, ROWS_AT_ONCE, 0);
 #pragma unroll
     for (int i = 0; i < UNROLL; i++)
       if (tile.here[i]) run(args, tile.rows[i], fault, tally);

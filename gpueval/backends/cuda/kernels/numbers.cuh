@@ -1,7 +1,7 @@
 // Arithmetic with NumPy's meaning, on the four types that kernels compute in: bool, i64, u64 and double.
 //
-// CuPy compiles with -ftz=true, which flushes single-precision subnormals to zero. So no kernel has a value of that
-// type: narrow floats are loaded as bits, and converted here.
+// CuPy compiles with -ftz=true, which takes float32 subnormals for zero. So narrow floats are held as the bits of a
+// float32. They are compared as integers, and converted by PTX that is written out here, which that option leaves alone.
 
 typedef signed char i8;
 typedef short i16;
@@ -21,29 +21,33 @@ INLINE u64 bits_of(double x) { return (u64)__double_as_longlong(x); }
 INLINE double from_bits(u64 bits) { return __longlong_as_double((i64)bits); }
 INLINE double infinity() { return from_bits(INFINITY_BITS); }
 
-// The fields are moved under a double's, and one multiplication corrects the bias, for subnormals too.
-template <int EXPONENT, int FRACTION>
-INLINE double widen(u32 bits) {
-  constexpr int SIGN = EXPONENT + FRACTION;
-  constexpr u32 SPECIAL = ((1u << EXPONENT) - 1) << FRACTION;
-  constexpr u64 BIAS = (1 << (EXPONENT - 1)) - 1;
-  const u64 moved = (u64)(bits >> SIGN) << 63 | (u64)(bits & ((1u << SIGN) - 1)) << (52 - FRACTION);
-  if ((bits & SPECIAL) == SPECIAL) return from_bits(moved | INFINITY_BITS);
-  return from_bits(moved) * from_bits((2046 - BIAS) << 52);
+INLINE double from_float32(u32 bits) {
+  double x;
+  asm("cvt.f64.f32 %0, %1;" : "=d"(x) : "f"(__uint_as_float(bits)));
+  return x;
 }
-INLINE double from_float32(u32 bits) { return widen<8, 23>(bits); }
-INLINE double from_float16(u32 bits) { return widen<5, 10>(bits); }
-INLINE double from_bfloat16(u32 bits) { return widen<8, 7>(bits); }
-
-// The bits of the nearest float32, ties to even.
 INLINE u32 to_float32(double x) {
-  const u32 sign = (u32)(bits_of(x) >> 63) << 31;
-  const u64 size = bits_of(x) & ~SIGN_BIT;
-  if (size > INFINITY_BITS) return 0x7fc00000u;
-  if (size < (1023ULL - 126) << 52) return sign | (u32)rint(from_bits(size) * from_bits((1023ULL + 149) << 52));
-  const u64 rounded = ((size + 0x0fffffff + (size >> 29 & 1)) >> 29) - ((1023ULL - 127) << 23);
-  return sign | (rounded < 0x7f800000u ? (u32)rounded : 0x7f800000u);
+  float nearest;
+  asm("cvt.rn.f32.f64 %0, %1;" : "=f"(nearest) : "d"(x));
+  return __float_as_uint(nearest);
 }
+INLINE u32 widen_float16(u16 bits) {
+  float x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+  return __float_as_uint(x);
+}
+INLINE u32 widen_bfloat16(u16 bits) { return (u32)bits << 16; }
+
+// Signed keys that order floats as their values do, with -0.0 equal to 0.0. Minus infinity has the lowest key of all,
+// so a NaN with the sign bit wraps round, and every NaN is above infinity. values.py has the same keys for constants.
+INLINE i32 score_key(u32 bits) { return (i32)(((i32)bits < 0 ? 0x80000000u - bits : bits) - (1u << 23)); }
+INLINE i64 score_key(double x) {
+  return (i64)(((i64)bits_of(x) < 0 ? SIGN_BIT - bits_of(x) : bits_of(x)) - (1ULL << 52));
+}
+INLINE bool is_number(i32 key) { return key <= score_key(0x7f800000u); }
+INLINE bool is_number(i64 key) { return key <= score_key(infinity()); }
+INLINE bool key_less(i32 a, i32 b) { return (a < b) & is_number(b); }
+INLINE bool key_less_equal(i32 a, i32 b) { return (a <= b) & is_number(b); }
 
 // A key that ascends with the value, with NaN last. No value has the key 0.
 INLINE u64 order_key(double x) { return x != x ? ~0ULL : bits_of(x) & SIGN_BIT ? ~bits_of(x) : bits_of(x) | SIGN_BIT; }

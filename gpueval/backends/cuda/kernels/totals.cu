@@ -1,4 +1,4 @@
-// Merges rows into tables of totals, laid out as backends/totals.py says. Generated: SLOTS and TERMS.
+// Merges rows into tables of totals, laid out as backends/totals.py says. Generated: SLOTS, TERMS and WEIGHTED.
 //
 // Each block has a table of its own in `tables`, and the host merges those. So no two blocks touch one number, and a
 // run repeats to the last bit. The terms of a table with no weight are zeros, and mean nothing.
@@ -36,16 +36,38 @@ struct SpreadAt {  // the heavier side keeps its pivot, so that a light outlier 
 template <class... Terms>
 struct Totals {
   Table table = {};
+  bool has_weight = false;
 
-  INLINE void add(const Table& other) {
-    const double rows = table.slot[1] + other.slot[1];
-    if (other.slot[0] != 0 && table.slot[0] != 0) {
+  // Merges all but the number of rows, of a table that has some weight.
+  INLINE void merge(const Table& other) {
+    const double rows = table.slot[1];
+    if (has_weight) {
       (Terms::merge(table, other), ...);
       table.slot[0] += other.slot[0];
-    } else if (other.slot[0] != 0) {
+    } else {
       table = other;
     }
-    table.slot[1] = rows;
+    table.slot[1] = rows, has_weight = true;
+  }
+  INLINE void add(const Table& other) {
+    if (other.slot[0] != 0) merge(other);
+    table.slot[1] += other.slot[1];
+  }
+};
+
+// One thread's rows. They are counted in an integer, which spares unweighted rows two float64 additions each.
+struct RowTotals {
+  Totals<TERMS> totals;
+  i64 rows = 0;
+
+  INLINE void add(bool counted, const Table& row) {
+    rows += counted;
+    if (row.slot[0] != 0) totals.merge(row);
+  }
+  INLINE Totals<TERMS> finished() {
+    totals.table.slot[1] = (double)rows;
+    if (!WEIGHTED) totals.table.slot[0] = (double)rows;
+    return totals;
   }
 };
 
@@ -67,16 +89,17 @@ KERNEL totals(const Args args, u64* faults, double* tables, i64 columns, i64 spa
   const i64 column = blockIdx.x % spans * span + threadIdx.x % (u32)span;
   const i64 step = ROWS_AT_ONCE / (u32)span, tile_rows = step * UNROLL;
 
-  Totals<TERMS> own;
+  RowTotals sink;
   Fault fault;
   for (i64 start = own_table * tile_rows; column < columns && start < args.rows; start += gridDim.x / spans * tile_rows) {
-    const Tile tile(args, start + threadIdx.x / LANES / (u32)span, step, column);
+    const Tile tile(args, start, threadIdx.x / LANES / (u32)span, step, column);
 #pragma unroll
     for (int i = 0; i < UNROLL; i++)
-      if (tile.here[i]) run(args, tile.rows[i], fault, own);
+      if (tile.here[i]) run(args, tile.rows[i], fault, sink);
   }
   fault.report(faults);
 
+  Totals<TERMS> own = sink.finished();
   for (int bit = BLOCK / 2; bit >= span * LANES; bit /= 2) {
     Table other;
 #pragma unroll
@@ -89,6 +112,7 @@ KERNEL totals(const Args args, u64* faults, double* tables, i64 columns, i64 spa
   Totals<TERMS> merged;
 #pragma unroll
   for (int slot = 0; slot < SLOTS; slot++) merged.table.slot[slot] = stored[slot * columns];
+  merged.has_weight = merged.table.slot[0] != 0;
   merged.add(own.table);
 #pragma unroll
   for (int slot = 0; slot < SLOTS; slot++) stored[slot * columns] = merged.table.slot[slot];
