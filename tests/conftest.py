@@ -12,6 +12,7 @@ from tools import softgpu
 
 
 def pytest_configure():
+    os.environ["JAX_NUM_CPU_DEVICES"] = "4"
     device.start(for_torch=any(issubclass(placement, TorchCuda) for placement in PLACEMENTS.values()))
 
 

@@ -31,6 +31,7 @@ def settle():
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         torch.cuda.set_stream(torch.cuda.default_stream())
     if (cupy := sys.modules.get("cupy")) and not MISSING:
-        cupy.cuda.Stream.null.use()
         for number in range(cupy.cuda.runtime.getDeviceCount()):
-            cupy.cuda.Device(number).synchronize()
+            with cupy.cuda.Device(number) as gpu:
+                cupy.cuda.Stream.null.use()
+                gpu.synchronize()

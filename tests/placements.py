@@ -111,6 +111,21 @@ class Jax(Placement):
         return array if np.array_equal(np.asarray(array), values, equal_nan=values.dtype.kind == "f") else values
 
 
+class JaxSharded(Jax):
+    """Divided among several CPU devices along the first axis whose length allows it, or else replicated."""
+
+    def convert(self, values):
+        import jax
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+        if isinstance(array := super().convert(values), np.ndarray):
+            return array
+        ways = [(axis, count) for axis, length in enumerate(array.shape) for count in (4, 3, 2) if length % count == 0]
+        axis, count = ways[0] if ways else (None, 3)
+        spec = PartitionSpec() if axis is None else PartitionSpec(*[None] * axis, "devices")
+        return jax.device_put(array, NamedSharding(Mesh(jax.devices("cpu")[:count], "devices"), spec))
+
+
 class Cupy(Placement):
     """CuPy arrays on the default stream. Its other methods do what each GPU library spells in its own way."""
 
@@ -231,7 +246,8 @@ ON_GPU |= {"torch-cuda": TorchCuda, "torch-side-stream": TorchSideStream, "jax-g
 OTHER_LIBRARIES = {"torch": Torch, "jax": Jax}
 
 if chosen := os.environ.get("GPUEVAL_TEST_BACKENDS"):
-    PLACEMENTS = {name: (ON_HOST | ON_GPU | OTHER_LIBRARIES)[name] for name in chosen.split(",")}
+    known = ON_HOST | ON_GPU | OTHER_LIBRARIES | {"jax-sharded": JaxSharded}
+    PLACEMENTS = {name: known[name] for name in chosen.split(",")}
 else:
     PLACEMENTS = ON_HOST | {name: ON_GPU[name] for name in ("cupy", "cupy-side-stream")}
     OTHER_LIBRARIES["cupy-second-gpu"] = CupySecondGpu

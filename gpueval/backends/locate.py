@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from functools import cache, partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, cast
 
 import array_api_compat
 import numpy as np
@@ -12,6 +12,8 @@ import numpy as np
 from gpueval.backends.interop import numpy_to_jax, numpy_to_torch
 from gpueval.backends.numpy.backend import NumpyBackend
 from gpueval.backends.portable.backend import Backend
+from gpueval.backends.sharded.backend import ShardedBackend
+from gpueval.checks import warn
 
 HOST = NumpyBackend()
 _OLDEST_CUPY = (14, 1)  # Before it, a sort that runs out of memory returns wrong data, and so does a very long cumsum.
@@ -21,18 +23,25 @@ FINDERS: dict[type, Callable[[Any], Backend] | None] = {np.ndarray: None, type(N
 
 
 def locate(*arguments: Any) -> Backend:
-    """The backend for a call. A device outranks the host; otherwise the first array's library decides."""
+    """The backend for a call. Devices outrank the host, and several outrank one; otherwise the first array decides."""
     chosen: Backend = HOST
     for argument in arguments:
         kind = type(argument)
         finder = FINDERS[kind] if kind in FINDERS else FINDERS.setdefault(kind, _finder_for(argument))
         if finder is None or (found := finder(argument)) is chosen:
             continue
-        if chosen is HOST or (chosen.place == HOST.place and found.place != HOST.place):
+        if chosen is HOST or _rank(found) > _rank(chosen):
             chosen = found
-        elif found.place not in (HOST.place, chosen.place):
+        elif found.place != chosen.place and _rank(found) == _rank(chosen) == (True, False):
             raise ValueError(f"The arrays are on two different devices, {chosen.place} and {found.place}.")
     return chosen
+
+
+def _rank(backend: Backend | ShardedBackend) -> tuple[bool, bool]:
+    """Whether the backend works outside host memory, and whether on several devices."""
+    if isinstance(backend, ShardedBackend):
+        return backend.home.place != HOST.place, True
+    return backend.place != HOST.place, False
 
 
 def _finder_for(argument: Any) -> Callable[[Any], Backend] | None:
@@ -97,14 +106,24 @@ def _for_torch(device: Any) -> Backend:
 
 def _for_jax(array: Any) -> Backend:
     device, *others = array.devices()
-    if not others and device.platform == "gpu" and "cuda" in str(device) and _has_cupy():
-        return _cuda("jax", device.local_hardware_id)
-    return _jax_on_host(None if others else device)  # JAX lacks 64-bit types by default and flushes subnormals
+    return _for_jax_devices(frozenset(array.sharding.addressable_devices)) if others else _for_jax_device(device)
 
 
 @cache
-def _jax_on_host(device: Any) -> Backend:
-    return NumpyBackend(partial(numpy_to_jax, device=device))
+def _for_jax_devices(devices: frozenset[Any]) -> Backend:
+    members = {device: _for_jax_device(device) for device in sorted(devices, key=lambda device: device.id)}
+    return cast(Backend, ShardedBackend(members, _for_jax_device))
+
+
+@cache
+def _for_jax_device(device: Any) -> Backend:
+    if device.platform == "gpu" and "cuda" in str(device):
+        if _has_cupy():
+            return _cuda("jax", device.local_hardware_id)
+        warn(f"JAX arrays on {device} are copied to the host. Install gpueval's CUDA extra to avoid that.", UserWarning)
+    return NumpyBackend(
+        partial(numpy_to_jax, device=device)
+    )  # JAX lacks 64-bit types by default and flushes subnormals.
 
 
 @cache
