@@ -78,6 +78,42 @@ def one_against_rest(n: int, k: int) -> Contenders:
     }
 
 
+def short_columns(n: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    y, score = data.binary(n * k)
+    return y.reshape(n, k), score.reshape(n, k)
+
+
+def macro_auc(n: int, k: int) -> Contenders:
+    *_, te, _, _, torch = _peers()
+    y, score = short_columns(n, k)
+    ty, ts = (torch.from_numpy(x.T.copy()) for x in (y, score))  # torcheval is given a row for each label, for free
+    return {
+        "gpueval": lambda: m.roc_auc_score(y, score),
+        "torcheval": lambda: te.binary_auroc(ts, ty, num_tasks=k).mean(),
+    }
+
+
+def auc_by_group(n: int, n_groups: int, dtype: type = np.float32) -> Contenders:
+    import polars as pl
+    import polars_ds
+
+    y, score = data.binary(n, dtype)
+    group = np.random.default_rng(1).integers(0, n_groups, n)
+    frame = pl.DataFrame({"y": y.astype(np.uint32), "score": score, "group": group})
+    return {
+        "gpueval": lambda: m.group_auc_score(y, score, groups=group, group_weight="uniform"),
+        "polars-ds": lambda: frame.group_by("group").agg(auc=polars_ds.query_roc_auc("y", "score"))["auc"].mean(),
+    }
+
+
+def median_error(n: int, k: int) -> Contenders:
+    y, p = (x.reshape(n, k) for x in data.values(n * k))
+    return {
+        "gpueval": lambda: m.median_absolute_error(y, p),
+        "scikit-learn": partial(_peers()[0].median_absolute_error, y, p),
+    }
+
+
 def log_loss(n: int) -> Contenders:
     y, score = data.binary(n)
     return {"gpueval": lambda: m.log_loss(y, score), "scikit-learn": partial(_peers()[0].log_loss, y, score)}
@@ -132,6 +168,10 @@ CASES = [
     Case("ROC curve, 1e7", partial(roc_curve, N), 8),
     Case("Average precision, 1e7", partial(average_precision, N), 6, agree=True),
     Case("One-vs-rest AUC, 1e5 x 100", partial(one_against_rest, 10**5, 100), 8, agree=True),
+    Case("Macro AUC, 5,000 labels x 500", partial(macro_auc, 500, 5000), 4, agree=True),
+    Case("AUC by 1e4 groups, 2e6 float32", partial(auc_by_group, 2 * 10**6, 10**4), 20, agree=True),
+    Case("AUC by 1e4 groups, 2e6 float64", partial(auc_by_group, 2 * 10**6, 10**4, np.float64), 20, agree=True),
+    Case("Median error, 5,000 outputs x 500", partial(median_error, 500, 5000), 1, agree=True),
     Case("Binary log loss, 1e7", partial(log_loss, N), 10, agree=True),
     Case("Confusion matrix, 10 classes, 1e7", partial(confusion, N, 10), 10),
     Case("Confusion matrix, 10 classes, 1e3", partial(confusion, 10**3, 10), 1),

@@ -1,4 +1,7 @@
-"""Scores in order, seen as steps: one per distinct score, best first."""
+"""Scores in order, seen as steps: one per distinct score, best first.
+
+A segment is a ranking among several that are sorted together: that of a class, a label, a group or a query.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +10,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends.rows import Array
+from gpueval.backends.rows import Array, Rows
 
 if TYPE_CHECKING:
     from gpueval.backends.portable.backend import Backend
+
+Mass = Any  # a number for one ranking, and a NumPy vector for several
+
+# Sums of weights that differ by less than this share are taken to be equal. Without it, whether three weights of 0.1
+# reach 30% of ten would depend on the order in which they were added.
+ROUNDING = 1e-12
 
 
 class Steps(NamedTuple):
@@ -21,39 +30,59 @@ class Steps(NamedTuple):
     fp: Array
     tp_before: Array  # positive mass above this score
     fp_before: Array
-    beside: Callable[[Any], Any] = float  # lines up a host value per ranking, such as a total, with the steps
+    beside: Callable[[Mass], Array] = float  # lines up a host value per ranking, such as a total, with the steps
 
 
+# `term(xp, steps)` gives a value for each step. Like a row program it is elementwise and does not branch on values,
+# so that it can be traced into a kernel.
 StepTerm = Callable[[Any, Steps], Array]
 
 
+class Marks(NamedTuple):
+    """Ascending masses above zero, at which to look at a ranking."""
+
+    tp: np.ndarray = np.empty(0)
+    fp: np.ndarray = np.empty(0)
+    total: np.ndarray = np.empty(0)
+
+
+class Cut(NamedTuple):
+    """A few steps of a ranking, on the host, with the sum of a term over all the steps up to and including each."""
+
+    steps: Steps
+    running: np.ndarray
+
+
 class Ordered:
-    """One ranking, or several (groups, resamples): then totals and reductions are NumPy vectors."""
+    """One ranking; or several (segments, resamples), for which totals and reductions are NumPy vectors."""
 
     backend: Backend
-    positives: Any
-    negatives: Any
-    integer_mass: bool = False  # are the masses counts?
+    positives: Mass
+    negatives: Mass
+    integer_mass: bool = False  # is it one ranking, whose masses are counts?
 
-    def map(self, function: StepTerm) -> list[Any]:
-        """`function(xp, steps)` for each run of steps, in order."""
+    def map(self, function: Callable[[Any, Steps], Any]) -> list[Any]:
+        """`function(xp, steps)` for each run of steps, in order. It gets real arrays, so it may do anything."""
         raise NotImplementedError
 
-    def sum(self, term: StepTerm) -> Any:
+    def sum(self, term: StepTerm) -> Mass:
         to_host = self.backend.to_host
         return np.sum(self.map(lambda xp, steps: to_host(xp.sum(term(xp, steps), axis=-1))), axis=0)
 
-    def max(self, term: StepTerm) -> Any:
+    def max(self, term: StepTerm) -> Mass:
         to_host = self.backend.to_host
         return np.max(self.map(lambda xp, steps: to_host(xp.max(term(xp, steps), axis=-1))), axis=0, initial=-np.inf)
 
-    def twice_wins(self) -> Any:
-        """Twice the mass of (positive, negative) pairs in the right order, plus that of tied pairs. Exact if whole."""
-        if self.integer_mass and 2**53 <= 2 * self.positives * self.negatives < 2**63:
-            return sum(self.map(lambda xp, steps: int(xp.sum(_pairs(xp, _as_integers(xp, steps))))))
-        return self.sum(_pairs)
+    def twice_wins(self) -> Mass:
+        """Twice the mass of (positive, negative) pairs in the right order, plus that of tied pairs."""
+        if self._wins_need_integers():
+            return sum(self.map(lambda xp, steps: int(xp.sum(won_pairs(xp, _as_integers(xp, steps))))))
+        return self.sum(won_pairs)
 
-    def score_at(self, mass: Any) -> Any:
+    def _wins_need_integers(self) -> bool:
+        return self.integer_mass and 2**53 <= 2 * self.positives * self.negatives < 2**63
+
+    def score_at(self, mass: Mass) -> Mass:
         """The best score at which the cumulative mass reaches `mass`; -inf if it never does."""
 
         def reached(xp: Any, steps: Steps) -> Array:
@@ -62,12 +91,75 @@ class Ordered:
 
         return self.max(reached)
 
+    def cut(self, marks: Marks, term: StepTerm) -> Cut:
+        """The steps of a single ranking at which tp, fp or their total first reaches a mark, and perhaps the last."""
+        backend = self.backend
+
+        def of_run(xp: Any, steps: Steps) -> np.ndarray:
+            ends = backend.to_host(xp.stack([steps.tp_before[0], steps.fp_before[0], steps.tp[-1], steps.fp[-1]]))
+            lows, highs = ([tp, fp, tp + fp] for tp, fp in ends.reshape(2, 2))
+            places, values = [np.empty(0, np.int64)], term(xp, steps)
+            for row, (wanted, low, high) in enumerate(zip(marks, lows, highs, strict=True)):
+                if len(wanted := wanted[(wanted > low) & (wanted <= high)]):
+                    mass = steps[1 + row] if row < 2 else steps.tp + steps.fp
+                    places.append(backend.to_host(xp.searchsorted(mass, backend.asarray(wanted))))
+            # The last column is for the whole run, and holds only the sum.
+            found = np.zeros((6, len(index := np.unique(np.concatenate(places))) + 1))
+            if len(index):
+                columns, index = [*steps[:5], backend.cumulative(values)], backend.asarray(index)
+                found[:, :-1] = backend.to_host(xp.stack([xp.take(column, index) for column in columns]))
+            found[5, -1] = float(xp.sum(values))
+            return found
+
+        runs, above = [np.empty((6, 0))], 0.0
+        for found in self.map(of_run):
+            found[5] += above
+            runs.append(found[:, :-1])
+            above = found[5, -1]
+        *columns, running = np.concatenate(runs, axis=1)
+        return Cut(Steps(*columns), running)
+
+    def of_rows(self, rows: Rows, negative: StepTerm, positive: StepTerm) -> Array:
+        """For each of the rows that made a single ranking, which are all present, its class's term at its step."""
+        backend, xp = self.backend, self.backend.xp
+        order, is_positive, is_last = sort_rows(backend, rows)
+        # Each step's two values lie side by side.
+        runs = self.map(lambda xp, steps: xp.stack([negative(xp, steps), positive(xp, steps)], axis=1))
+        values, closes = xp.reshape(xp.concat(runs), (-1,)), xp.astype(is_last, xp.int64)
+        cells = 2 * (backend.cumulative(closes) - closes) + xp.astype(is_positive, xp.int64)
+        return backend.unsort(backend.take(values, cells), order)
+
     def table(self) -> StepTable:
         """Every step of a single ranking, in memory at once."""
         raise NotImplementedError
 
 
-def _pairs(xp: Any, steps: Steps) -> Array:
+def turned(xp: Any, x: Array) -> Array:
+    """Values in the opposite order, exactly: so that a key ascends from the best score, and back."""
+    return 0.0 - x if xp.isdtype(x.dtype, "real floating") else ~x
+
+
+def _key_and_label(xp: Any, rows: Rows) -> tuple[Array, Array]:
+    return turned(xp, xp.comparable(rows.y_pred)), xp.astype(rows.y_true, xp.bool)
+
+
+class SortedRows(NamedTuple):
+    """Checked rows from the best score: their numbers, whether each is positive, and whether it ends a step."""
+
+    order: Array
+    positive: Array
+    is_last: Array
+
+
+def sort_rows(backend: Backend, rows: Rows) -> SortedRows:
+    xp, (key, label) = backend.xp, backend.map(_key_and_label, Rows(rows.y_true, rows.y_pred))
+    order = backend.argsort(key)
+    key, end = backend.take(key, order), xp.ones(1, dtype=xp.bool, device=backend.device)
+    return SortedRows(order, backend.take(label, order), xp.concat([key[1:] != key[:-1], end]))
+
+
+def won_pairs(xp: Any, steps: Steps) -> Array:
+    """The term whose sum is `twice_wins`."""
     return (steps.fp - steps.fp_before) * (steps.tp + steps.tp_before)
 
 
@@ -92,10 +184,10 @@ class Rescaled(Ordered):
 
         return rescaled
 
-    def sum(self, term: StepTerm) -> Any:
+    def sum(self, term: StepTerm) -> Mass:
         return self.source.sum(self._of(term))
 
-    def max(self, term: StepTerm) -> Any:
+    def max(self, term: StepTerm) -> Mass:
         return self.source.max(self._of(term))
 
 
@@ -135,7 +227,7 @@ class StepTable(Ordered):
     def spans(self) -> list[slice]:
         return self.backend.spans(self.score.shape[0] - 1)
 
-    def map(self, function: StepTerm) -> list[Any]:
+    def map(self, function: Callable[[Any, Steps], Any]) -> list[Any]:
         return self.backend.each(lambda span: function(self.backend.xp, self.steps(span)), self.spans())
 
     def table(self) -> StepTable:
@@ -143,7 +235,7 @@ class StepTable(Ordered):
 
 
 class Segments(Ordered):
-    """One ranking per group, end to end. `group` gives each step's group, ascending; a group may have no step."""
+    """The stored steps of several segments, end to end. `group` gives each step's, ascending; some may have none."""
 
     def __init__(self, backend: Backend, steps: Steps, group: Array, n_groups: int) -> None:
         self.backend, self.group, self.n_groups = backend, group, n_groups
@@ -154,7 +246,7 @@ class Segments(Ordered):
     def _beside_groups(self, value: Any) -> Array:
         return self.backend.take(self.backend.asarray(value), self.group) if np.ndim(value) else value
 
-    def map(self, function: StepTerm) -> list[Any]:
+    def map(self, function: Callable[[Any, Steps], Any]) -> list[Any]:
         return self.backend.each(lambda steps: function(self.backend.xp, steps), [self.steps])
 
     def sum(self, term: StepTerm) -> np.ndarray:

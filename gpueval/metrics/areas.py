@@ -6,28 +6,28 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import Array
-from gpueval.backends.ordered import Ordered, Steps, in_range
+from gpueval.backends.ordered import ROUNDING, Mass, Ordered, Steps, in_range
 from gpueval.checks import listed, quietly, require_option, warn
 from gpueval.metrics.averaging import ratio, weighted_mean
 from gpueval.summaries.ranking import Ranking
 from gpueval.summaries.source import Summaries
 
-Area = Callable[[Ordered], Any]
+Area = Callable[[Ordered], Mass]
 ONE_CLASS = "{} is undefined when only one class occurs, and is given as NaN."
 NO_POSITIVES = "{} is undefined when no row is positive, and is given as NaN."
 
 
-def per_pair(ordered: Ordered, mass: Any, name: str) -> Any:
+def per_pair(ordered: Ordered, mass: Mass, name: str) -> Mass:
     """`mass` as a share of the (positive, negative) pairs."""
     return ratio(mass, 1.0 * ordered.positives * ordered.negatives, ONE_CLASS.format(name))
 
 
-def area_under_roc(ordered: Ordered) -> Any:
+def area_under_roc(ordered: Ordered) -> Mass:
     ordered = in_range(ordered)
     return per_pair(ordered, ordered.twice_wins() * 0.5, "The AUC")
 
 
-def partial_area_under_roc(ordered: Ordered, max_fpr: float) -> Any:
+def partial_area_under_roc(ordered: Ordered, max_fpr: float) -> Mass:
     """The area up to `max_fpr`, rescaled as McClish did so that chance is 0.5 and perfection 1."""
     ordered = in_range(ordered)
     most = max_fpr * ordered.negatives
@@ -45,12 +45,12 @@ def precision_at(xp: Any, tp: Array, fp: Array) -> Array:
     return tp / xp.clip(tp + fp, 5e-324, None)  # a resample can leave its first steps empty
 
 
-def area_under_precision(ordered: Ordered) -> Any:
+def area_under_precision(ordered: Ordered) -> Mass:
     area = ordered.sum(lambda xp, steps: (steps.tp - steps.tp_before) * precision_at(xp, steps.tp, steps.fp))
     return ratio(area, ordered.positives, NO_POSITIVES.format("Average precision"))
 
 
-def widest_gap(ordered: Ordered, corners: bool = False) -> Any:
+def widest_gap(ordered: Ordered, corners: bool = False) -> Mass:
     """max |tpr - fpr| over the steps; or over the `corners` of their boxes, which bounds it within the steps."""
     ordered = in_range(ordered)
     positives, negatives = ordered.positives, ordered.negatives
@@ -76,15 +76,19 @@ def over_columns(summaries: Summaries, area: Area, average: str | None) -> Any:
     if average == "micro":
         return area(ranking.pooled)
 
-    def without_warning(ordered: Ordered) -> Any:
-        with quietly():
-            return area(ordered)
-
-    values = ranking.each(without_warning)
+    values = ranking.each(_without_warning(area))
     _warn_of_undefined(ranking, np.isnan(values), "have no value" if average is None else "are left out")
     if average is None:
         return values
     return weighted_mean(np, values, ranking.each(lambda ordered: ordered.positives) if average == "weighted" else 1.0)
+
+
+def _without_warning(area: Area) -> Area:
+    def quiet(ordered: Ordered) -> Mass:
+        with quietly():  # which holds for one thread, so it must be entered by the one that takes this column
+            return area(ordered)
+
+    return quiet
 
 
 def _warn_of_undefined(ranking: Ranking, undefined: np.ndarray, outcome: str) -> None:
@@ -94,39 +98,35 @@ def _warn_of_undefined(ranking: Ranking, undefined: np.ndarray, outcome: str) ->
 
 
 def one_against_one(ranking: Ranking, average: str | None) -> Any:
-    """Hand and Till's mean over pairs of classes, in one sort a class: weighting each negative row by the inverse of
-    its class's mass adds up a class's AUCs against all the others.
+    """Hand and Till's mean over pairs of classes, with no loop over the pairs.
+
+    If every class is given a mass of 1, then the pairs that a class wins against the rest are the sum of its AUCs
+    against each other class.
     """
     require_option("average, for one-vs-one,", average, ("macro", "weighted"))
     backend, k, first = ranking.backend, ranking.task.width, ranking.rows(0)
     xp, n_groups = backend.xp, ranking.n_groups
     cell = first.y_true if n_groups is None or first.group is None else first.group * k + first.y_true
     cell = xp.astype(cell, xp.int64, copy=False)
-    mass = backend.to_host(backend.bincount(cell, k * (1 if n_groups is None else n_groups), first.weight))
-    mass = mass.reshape(k if n_groups is None else (n_groups, k)) * 1.0
-    rate = mass / mass.sum(axis=-1, keepdims=True)
+    on_backend = xp.astype(backend.bincount(cell, k * (1 if n_groups is None else n_groups), first.weight), xp.float64)
+    mass = backend.to_host(on_backend).reshape(k if n_groups is None else (n_groups, k))
     _warn_of_undefined(ranking, mass == 0, "are left out")
-
-    def against_others(j: int) -> tuple[Any, Any]:
-        own = rate[..., j : j + 1]
-        share = (own + rate if average == "weighted" else 1.0) * ((mass > 0) & (own > 0) & (np.arange(k) != j))
-        per_mass = np.where(np.arange(k) == j, 1.0, share) / np.where(mass > 0, mass, 1.0)
-        rows = ranking.rows(j)
-        weight = backend.take(backend.asarray(per_mass.ravel()), cell)
-        weight = weight if rows.weight is None else weight * rows.weight
-        ordered = ranking.order(rows._replace(y_true=rows.y_true == j, weight=weight))
-        return 0.5 * ordered.twice_wins(), share.sum(axis=-1)
-
-    ranking.integer_mass = False
-    wins, shares = np.sum(backend.each(against_others, range(k)), axis=0)
-    return ratio(wins, shares, ONE_CLASS.format("The AUC"))
+    balanced = ranking.against_rest((1.0 if first.weight is None else first.weight) / backend.take(on_backend, cell))
+    sums, classes = 0.5 * balanced.each(lambda ordered: ordered.twice_wins()), (mass > 0).sum(axis=-1)
+    if average == "macro":
+        return ratio(sums.sum(axis=-1), 1.0 * classes * (classes - 1), ONE_CLASS.format("The AUC"))
+    # A pair counts by the sum of its classes' shares. The other class's share is what weighs in the plain one-vs-rest.
+    share = mass / mass.sum(axis=-1, keepdims=True)
+    by_other = ranking.against_rest(first.weight).each(_without_warning(area_under_roc)) * (1 - share)
+    return ratio(np.nansum(share * sums + by_other, axis=-1), 2.0 * (classes - 1).clip(0), ONE_CLASS.format("The AUC"))
 
 
-def highest_tpr(ordered: Ordered, fpr: float, optimistic: bool = False) -> Any:
+def highest_tpr(ordered: Ordered, fpr: float, optimistic: bool = False) -> Mass:
     ordered = in_range(ordered)
     negatives = ordered.negatives
+    most = fpr * (1 + ROUNDING) * negatives
 
     def found(xp: Any, steps: Steps) -> Array:
-        return xp.where((steps.fp_before if optimistic else steps.fp) / steps.beside(negatives) <= fpr, steps.tp, 0.0)
+        return xp.where((steps.fp_before if optimistic else steps.fp) <= steps.beside(most), steps.tp, 0.0)
 
     return per_pair(ordered, ordered.max(found) * negatives, "The TPR at an FPR")

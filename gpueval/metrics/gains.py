@@ -4,50 +4,47 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends.ordered import Ordered, Steps
+from gpueval.backends import Array
+from gpueval.backends.ordered import ROUNDING, Marks, Ordered, Steps, StepTerm
 from gpueval.checks import require_count, warn
 from gpueval.summaries.scores import sigmoid
 from gpueval.summaries.source import Summaries
 
 _MOST_BINS = 1_000_000
-_NUDGE = 1e-12  # of the total mass: a step that ends on an edge, up to rounding, belongs to one bin only
 
 
-def _cut(ordered: Ordered, edges: np.ndarray, from_logits: bool) -> np.ndarray:
+def _shown(xp: Any, score: Array, from_logits: bool) -> tuple[Array, Array]:
+    """Scores as the table shows them; and the same with 0 for an infinite one, which would spoil a running sum."""
+    score = sigmoid(xp, score) if from_logits else score
+    return score, score if from_logits else xp.where(xp.isinf(score), 0.0, score)
+
+
+def score_times_mass(from_logits: bool) -> StepTerm:
+    def term(xp: Any, steps: Steps) -> Array:
+        return _shown(xp, steps.score, from_logits)[1] * ((steps.tp + steps.fp) - (steps.tp_before + steps.fp_before))
+
+    return term
+
+
+def _bins(ordered: Ordered, edges: np.ndarray, from_logits: bool) -> np.ndarray:
     """Each bin's positive mass, sum of finite scores, greatest score and least score."""
-    backend, nudge = ordered.backend, _NUDGE * edges[-1]
-
-    def within(xp: Any, steps: Steps) -> np.ndarray:
-        through, before = steps.tp + steps.fp, steps.tp_before + steps.fp_before
-        score = sigmoid(xp, steps.score) if from_logits else steps.score
-        finite = score if xp.isfinite(score[0]) and xp.isfinite(score[-1]) else xp.where(xp.isinf(score), 0.0, score)
-        low, high = float(before[0]), float(through[-1])
-        place = min(int(edges.searchsorted(low, "right")), len(edges) - 1) - 1
-        if edges[place] + nudge < low and high < edges[place + 1] - nudge:  # most runs lie within one bin
-            part = np.repeat([[0.0], [0.0], [-np.inf], [-np.inf]], len(edges) - 1, axis=1)
-            totals = [steps.tp[-1] - steps.tp_before[0], xp.sum(finite * (through - before)), score[0], -score[-1]]
-            part[:, place] = backend.to_host(xp.stack(totals))
-            return part
-
-        def step_at(mass: np.ndarray) -> Any:
-            return xp.clip(xp.searchsorted(through, backend.asarray(np.clip(mass, low, high))), 0, score.shape[0] - 1)
-
-        def read(index: Any, *columns: Any) -> np.ndarray:
-            return backend.to_host(xp.stack([xp.take(column, index) for column in columns]))
-
-        running = backend.cumulative(finite * (through - before))
-        end, start, tp, tp_before, total, value = read(
-            step_at(edges), through, before, steps.tp, steps.tp_before, running, finite
-        )
-        beyond = end - np.clip(edges, low, high)  # the part of the step that falls past the edge
-        positives = tp - (tp - tp_before) * np.where(beyond > 0, beyond / (end - start), 0)
-        shared = (edges[:-1] + nudge < high) & (edges[1:] - nudge > low)
-        greatest, least = (read(step_at(mass), score)[0] for mass in (edges[:-1] + nudge, edges[1:] - nudge))
-        extremes = np.where(shared, [greatest, -least], -np.inf)
-        return np.stack([np.diff(positives), np.diff(total - beyond * value), *extremes])
-
-    parts = np.array(ordered.map(within))
-    return np.concatenate([parts[:, :2].sum(axis=0), parts[:, 2:].max(axis=0) * [[1], [-1]]])
+    if not edges[-1]:
+        return np.full((4, len(edges) - 1), np.nan)
+    nudge = ROUNDING * edges[-1]  # so that a step that ends on an edge, up to rounding, belongs to one bin only
+    tops, bottoms = edges[:-1] + nudge, edges[1:] - nudge
+    marks = np.sort(np.concatenate([tops, bottoms, edges[1:-1], [ordered.positives + ordered.negatives]]))
+    steps, running = ordered.cut(Marks(total=marks[marks > 0]), score_times_mass(from_logits))
+    through, before = steps.tp + steps.fp, steps.tp_before + steps.fp_before
+    score, finite = _shown(np, steps.score, from_logits)
+    at_edge, at_top, at_bottom = (
+        through.searchsorted(mass).clip(max=len(score) - 1) for mass in (edges, tops, bottoms)
+    )
+    beyond = (through[at_edge] - edges).clip(0)  # the part of the step that falls past the edge
+    share = np.where(beyond > 0, beyond / (through - before)[at_edge], 0)
+    positives = steps.tp[at_edge] - (steps.tp - steps.tp_before)[at_edge] * share
+    total = running[at_edge] - beyond * finite[at_edge]
+    positives[0] = total[0] = 0
+    return np.stack([np.diff(positives), np.diff(total), score[at_top], score[at_bottom]])
 
 
 def gains(summaries: Summaries, bins: int = 10) -> dict[str, np.ndarray]:
@@ -57,7 +54,7 @@ def gains(summaries: Summaries, bins: int = 10) -> dict[str, np.ndarray]:
     if not (p and n):
         warn("Only one class occurs, so some columns of the gains table are undefined, and are given as NaN.")
     edges = (p + n) * np.arange(bins + 1) / bins
-    positives, total, greatest, least = _cut(ordered, edges, summaries.task.from_logits)
+    positives, total, greatest, least = _bins(ordered, edges, summaries.task.from_logits)
     count, found = np.diff(edges), positives.cumsum()
     infinite = np.where(np.isinf(greatest), greatest, 0) + np.where(np.isinf(least), least, 0)
     return {

@@ -1,5 +1,6 @@
 """Scores counted in a fixed number of bins, rather than kept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +27,7 @@ def grid_edges(task: Task, bins: int) -> np.ndarray:
 
 
 def _grid_bin(xp: Any, reading: Reading, edges: Array, bins: int) -> Array:
-    """The nearest edge is found by arithmetic, and then compared with, so that rounding cannot move a score."""
+    """Each score's bin. Arithmetic finds the nearest edge, and a comparison, which cannot round, picks its side."""
     if not reading.task.from_logits:
         score = reading.probability
         logit = xp.log(score / (1.0 - score))
@@ -41,21 +42,22 @@ def _grid_bin(xp: Any, reading: Reading, edges: Array, bins: int) -> Array:
 
 @dataclass(frozen=True)
 class Histogram(CountRecipe):
-    """Negative and positive mass per column and bin. With no `bins`, each 16-bit float has a bin of its own."""
+    """Negative and positive mass per column and bin. The bins are the grid's, unless `place` gives each score's."""
 
-    bins: int | None = None
+    bins: int
+    place: Callable[[Any, Array], Array] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.task.columns, self.bins or 1 << 16, 2)
+        return (self.task.columns, self.bins, 2)
 
     def __call__(self, xp: Any, rows: Rows) -> Pairs:
         reading = Reading(xp, rows, self.task)
-        if self.bins:
+        if self.place is None:
             place = _grid_bin(xp, reading, rows.table, self.bins)
         else:
             xp.require(rows.names[1], NOT_NAN, reading.raw_pred)
-            place = xp.half_bits(rows.y_pred)  # a masked cell may hold any bits, since it gets no weight
+            place = self.place(xp, rows.y_pred)  # a masked cell may hold any bits, since it gets no weight
         positive = xp.astype(reading.is_true_class, xp.int64) if self.task.kind == "multiclass" else reading.label
         if place.ndim > 1:
             place = place + xp.columns(place) * self.shape[1]

@@ -7,33 +7,43 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import Array, Backend, Rows
-from gpueval.backends.ordered import Ordered
+from gpueval.backends.ordered import Mass, Ordered
+from gpueval.backends.portable.ranking import end_to_end
 from gpueval.inputs.task import Task
 from gpueval.once import once
 from gpueval.summaries.reading import Reading
 
+Columns = int | slice
+_FEWEST_TOGETHER = 8  # columns. Fewer are so long that each is as quick to rank alone.
+
 
 class Ranking:
-    """`rows(j)` gives column j's scores, with their labels, weights and groups. Each column is sorted at most once.
+    """The scores of each column in order, made when they are first asked for.
 
-    With `n_groups`, every column is ranked within each group, and results have a first axis of groups.
+    `rows(j)` gives column j's scores, with their labels, weights and groups. With `n_groups`, every column is ranked
+    within each group, and results have a first axis of groups.
+
+    Given the `length` of a column, short ones are sorted together. Then `rows` also takes a slice of the columns, and
+    gives either a matrix or, where their lengths differ, what `end_to_end` makes of one.
     """
 
     def __init__(
         self,
         backend: Backend,
-        rows: Callable[[int], Rows],
+        rows: Callable[[Columns], Rows],
         task: Task,
         classes: Sequence[Any],
         *,
         integer_mass: bool = False,
         n_groups: int | None = None,
+        length: int | None = None,
     ) -> None:
         self.backend, self.rows, self.task, self.classes = backend, rows, task, classes
-        self.integer_mass, self.n_groups = integer_mass, n_groups
+        self.integer_mass, self.n_groups, self.length = integer_mass, n_groups, length
         self.ignored: int | None = None  # a class that averages leave out
 
     def order(self, rows: Rows) -> Ordered:
+        """The ranking of rows that have one score each."""
         if self.n_groups is not None:
             return self.backend.rank_groups(rows, self.n_groups)
         return self.backend.rank(rows._replace(group=None), integer_mass=self.integer_mass)
@@ -45,14 +55,36 @@ class Ranking:
 
     @once
     def columns(self) -> list[Ordered]:
+        """Each column by itself, as curves need."""
         if self.task.columns == 1:
             return [self.only]
         return self.backend.each(lambda j: self.order(self.rows(j)), range(self.task.columns))
 
     @once
+    def _batches(self) -> list[tuple[int, Ordered]] | None:
+        """Runs of columns, each with its width, as the segments of one ranking. None if columns are ranked apart."""
+        backend, columns = self.backend, self.task.columns
+        if columns == 1 or not self.length or (most := backend.sort_values // self.length) < _FEWEST_TOGETHER:
+            return None
+
+        def ranked(start: int) -> tuple[int, Ordered]:
+            width = min(most, columns - start)
+            rows, n_groups = self.rows(slice(start, start + width)), self.n_groups
+            if rows.y_pred.ndim == 1:
+                return width, backend.rank_groups(rows, (n_groups or 1) * width)
+            return width, backend.rank_groups(rows if n_groups else rows._replace(group=None), n_groups or 1)
+
+        return backend.each(ranked, range(0, columns, most))
+
+    @once
     def pooled(self) -> Ordered:
         """Every column's scores in one ranking."""
-        return self.order(joined(self.backend, [self.rows(j) for j in range(self.task.columns)]))
+        columns = self.task.columns
+        if columns == 1 or not self.length:
+            return self.order(joined(self.backend, [self.rows(j) for j in range(columns)]))
+        rows = self.rows(slice(0, columns))
+        rows = rows if rows.y_pred.ndim == 1 else end_to_end(self.backend, rows, segments=self.n_groups is not None)
+        return self.order(rows if self.n_groups is None else rows._replace(group=rows.group // columns))
 
     @once
     def within_groups(self) -> Ordered:
@@ -62,26 +94,50 @@ class Ranking:
             raise ValueError("The group AUC needs groups=, and cannot itself be broken down by group.")
         if rows.group is None:
             return self.backend.rank_groups(rows, 1)
+        least, greatest = self.backend.extent(rows.group)
+        if least >= 0 and greatest < rows.group.shape[0]:  # the ids can number the segments, of which some are empty
+            return self.backend.rank_groups(rows, greatest + 1)
         codes, keys = self.backend.factorize(rows.group)
         return self.backend.rank_groups(rows._replace(group=codes), keys.shape[0])
 
-    def each(self, formula: Callable[[Ordered], Any]) -> np.ndarray:
+    def each(self, formula: Callable[[Ordered], Mass]) -> np.ndarray:
         """A formula of every column, along the last axis."""
-        return np.moveaxis(np.array(self.backend.each(formula, self.columns)), 0, -1)
+        if self._batches is None:
+            return np.moveaxis(np.array(self.backend.each(formula, self.columns)), 0, -1)
+        leading = () if self.n_groups is None else (self.n_groups,)
+        parts = self.backend.each(lambda batch: formula(batch[1]).reshape(*leading, batch[0]), self._batches)
+        return np.concatenate(parts, axis=-1)
+
+    def against_rest(self, weight: Array) -> "Ranking":
+        """From a ranking of "pairs": that of each class against the rest, with `weight` for the rows' own."""
+
+        def rows(columns: Columns) -> Rows:
+            found = self.rows(columns)
+            return found._replace(y_true=_labels_for(found.y_true, columns), weight=weight)
+
+        return Ranking(self.backend, rows, self.task, self.classes, n_groups=self.n_groups, length=self.length)
 
 
-def column_of(rows: Rows, j: int, *, codes: bool = False) -> Rows:
-    """Column j of rows that have several scores. A class code becomes 1 for class j, unless `codes` are wanted."""
+def _labels_for(codes: Array, columns: Columns) -> Array:
+    """Class codes as the labels of one column, or of a matrix that begins with the first of several."""
+    if isinstance(columns, int):
+        return codes == columns
+    return codes - columns.start if columns.start else codes
+
+
+def column_of(rows: Rows, columns: Columns, *, codes: bool = False) -> Rows:
+    """One or several of the rows' columns. Class codes become those columns' labels, unless `codes` are wanted."""
     label, score, weight = rows[:3]
     if score.ndim == 1:
         return rows
-    label = label[:, j] if label.ndim > 1 else label if codes else label == j
-    weight = weight[:, j if weight.shape[1] > 1 else 0] if weight is not None and weight.ndim > 1 else weight
-    return rows._replace(y_true=label, y_pred=score[:, j], weight=weight)
+    label = label[:, columns] if label.ndim > 1 else label if codes else _labels_for(label, columns)
+    if weight is not None and weight.ndim > 1:
+        weight = weight[:, columns if weight.shape[1] > 1 else 0]
+    return rows._replace(y_true=label, y_pred=score[:, columns], weight=weight)
 
 
 def joined(backend: Backend, pieces: Sequence[Rows]) -> Rows:
-    """Single-column pieces, from the host or the backend, end to end."""
+    """Pieces with the same columns and at most one weight a row, from the host or the backend, end to end."""
     xp = backend.xp
     pieces = [piece._replace(**_moved(backend, piece)) for piece in pieces]
     if len(pieces) == 1:
@@ -96,7 +152,7 @@ def joined(backend: Backend, pieces: Sequence[Rows]) -> Rows:
     if any(weight is not None for weight in weights):
         weight = xp.concat(
             [
-                xp.ones(score.shape, dtype=xp.float64, device=backend.device) if weight is None else weight
+                xp.ones(score.shape[0], dtype=xp.float64, device=backend.device) if weight is None else weight
                 for score, weight in zip(scores, weights, strict=True)
             ]
         )
@@ -146,18 +202,21 @@ def ranking_of(
     backend: Backend, rows: Rows, task: Task, classes: Sequence[Any], source: str, n_groups: int | None = None
 ) -> Ranking:
     """The ranking of rows that are all at hand; with `n_groups`, one within each of their groups."""
-    if source != "scores" or (task.from_logits and task.kind == "multiclass"):
-        recipe = RankingRecipe(task, source)  # otherwise the sort checks the rows as it reads them
+    softmax = task.from_logits and task.kind == "multiclass"
+    # Scores that are ranked as they are get checked by the sort. One-vs-one replaces weights, so it checks them here.
+    if softmax or not (source == "scores" or (source == "pairs" and rows.weight is None)):
+        recipe = RankingRecipe(task, source)
         rows = recipe.as_rows(backend.map(recipe, rows), grouped=rows.group is not None)
-    return Ranking(backend, lambda j: column_of(rows, j, codes=source == "pairs"), task, classes, n_groups=n_groups)
+
+    def columns(wanted: Columns) -> Rows:
+        return column_of(rows, wanted, codes=source == "pairs")
+
+    return Ranking(backend, columns, task, classes, n_groups=n_groups, length=rows.y_true.shape[0])
 
 
-def mean_over_row_rankings(backend: Backend, rows: Rows, task: Task, formula: Callable[[Ordered], Any]) -> Any:
+def mean_over_row_rankings(backend: Backend, rows: Rows, task: Task, formula: Callable[[Ordered], Mass]) -> float:
     """The mean over multilabel rows of a formula of the ranking of each row's own scores."""
-    xp = backend.xp
     label, score, *weight = backend.map(RankingRecipe(task), rows)
-    row = xp.arange(label.shape[0] * label.shape[1], device=backend.device) // label.shape[1]
-    cells = Rows(xp.reshape(label, (-1,)), xp.reshape(score, (-1,)), group=row)
-    values = backend.asarray(formula(backend.rank_groups(cells, label.shape[0])))
-    counted = xp.astype(~xp.isnan(values), xp.float64) * (weight[0] if weight else 1.0)
-    return backend.to_host(xp.sum(xp.where(counted > 0, values * counted, 0.0)) / xp.sum(counted))
+    values = formula(backend.rank_groups(Rows(label.T, score.T), 1))
+    counted = ~np.isnan(values) * (backend.to_host(weight[0]) if weight else 1.0)
+    return np.sum(np.where(counted > 0, values * counted, 0.0)) / np.sum(counted)

@@ -1,18 +1,20 @@
 """Batches added into a `Ranking`."""
 
+import math
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpueval.backends import HOST, Array, Backend, Rows
-from gpueval.backends.ordered import Segments
-from gpueval.backends.portable.accumulators import Log
+from gpueval.backends.portable.accumulators import Log, over_capacity
+from gpueval.backends.portable.ranking import end_to_end
 from gpueval.backends.rows import Commit
 from gpueval.inputs.labels import renumber
 from gpueval.summaries.histogram import GridRecipe, Histogram, grid_edges
-from gpueval.summaries.ranking import Ranking, RankingRecipe, column_of, joined
+from gpueval.summaries.ranking import Columns, Ranking, RankingRecipe, column_of, joined
 from gpueval.summaries.table_stream import State, TableStream
+from gpueval.summaries.ties import merged_ties, sorted_by_label
 
 _FIRST_LOOK = 1 << 19  # scores kept before ties are looked for
 _SAMPLE = 1 << 13
@@ -20,9 +22,34 @@ _LEAST_SAVING = 6  # a merged run of ties takes about this many times the room o
 _MOST_HALF_COLUMNS = 512  # a histogram of 16-bit scores takes 1 MB a column
 
 
+class _Counted(NamedTuple):
+    """A histogram that is being filled, and the score of each of its bins."""
+
+    recipe: Histogram
+    stream: TableStream
+    scores: np.ndarray
+
+
+def _length(pieces: Sequence[Rows]) -> int:
+    return sum(piece.y_pred.shape[0] for piece in pieces)
+
+
+def _one_a_row(xp: Any, rows: Rows) -> tuple[list[Array], None]:
+    return [], None
+
+
+def _held_end_to_end(held: list[list[Rows]], keys: np.ndarray | None) -> Rows:
+    """What `end_to_end` makes of a matrix, for columns that are each a list of pieces on the host."""
+    rows = joined(HOST, [piece for column in held for piece in column])
+    segment = np.arange(len(held)).repeat([*map(_length, held)])
+    return rows._replace(group=segment if keys is None else keys.searchsorted(rows.group) * len(held) + segment)
+
+
 class ScoreStream:
-    """Scores are logged as they come. Heavy ties are merged into weighted rows each time their number doubles,
-    except on a device that must not be waited for: there 16-bit scores go into a histogram, and ties merge on `export`.
+    """Keeps every score in a log, and holds down the memory that tied scores take.
+
+    On the host, each time the logged rows double, their ties are merged into weighted rows if that saves room. A GPU
+    must not be waited for, so there 16-bit scores are counted in a histogram, and other ties are merged by `export`.
     """
 
     def __init__(self, recipe: RankingRecipe, bins: int | None = None, capacity: int | None = None) -> None:
@@ -31,15 +58,15 @@ class ScoreStream:
         self.backend: Backend = HOST  # where the ranking will be sorted
         self.edges: dict[Hashable, Array] = {HOST.place: grid_edges(self.task, bins)} if bins else {}
         self.logs: dict[Hashable, Log] = {}
-        self.histograms: dict[Hashable, tuple[TableStream, np.ndarray]] = {}
+        self.histograms: dict[Hashable, _Counted] = {}
         self.grouped = False
         self.clear()
 
     def clear(self) -> None:
         self._clear_logs()
-        for histogram, _ in self.histograms.values():
-            histogram.clear()
-        self.rows = 0  # those in `held`
+        for counted in self.histograms.values():
+            counted.stream.clear()
+        self.rows = 0  # how many rows those in `held` stand for
         self.held: list[list[Rows]] = [[] for _ in range(self.task.columns)]  # host pieces of each column
         self.held_size = 0  # the mean length of a column in `held`
         self.first_look = self.next_look = max(_FIRST_LOOK // self.task.columns, 2 * _SAMPLE)
@@ -62,19 +89,35 @@ class ScoreStream:
         log = self.logs.get(kind) or self.logs.setdefault(kind, backend.log(self.capacity))
         if not (backend.defers or self.capacity) and log.size + self.held_size > self.next_look:
             self._merge_ties()
+        if self.capacity and not backend.defers:
+            self._require_room(backend, rows, self.capacity)
         self.grouped = rows.group is not None
         return log.stage(self.program, rows)
 
-    def _histogram(self, backend: Any, rows: Rows) -> TableStream | None:
-        key = None if self.bins else str(rows.y_pred.dtype)
-        if not (self.bins or (backend.defers and "float16" in str(key) and self._ranks_input())):
+    def _require_room(self, backend: Backend, rows: Rows, capacity: int) -> None:
+        """Batches of different dtypes or weighting have a log each, and the capacity is for all of them together."""
+        room = capacity - sum(log.size for log in self.logs.values() if not log.backend.defers)
+        if math.prod(rows.shape) > room:
+            present = backend.totals(())
+            present.stage(_one_a_row, rows)()
+            if present.read()[1] > room:
+                raise over_capacity(capacity)
+
+    def _histogram(self, backend: Backend, rows: Rows) -> TableStream | None:
+        """The histogram that this batch goes into; None if it is to be logged."""
+        if self.bins:
+            key, scores, place = None, self.edges[HOST.place], None
+        elif (half := backend.half_bins(rows.y_pred)) and self._ranks_input():
+            key, (scores, place) = rows.y_pred.dtype, half
+        else:
             return None
         if key not in self.histograms:
-            scores = self.edges[HOST.place] if self.bins else backend.half_values(rows.y_pred)
-            self.histograms[key] = TableStream(Histogram(self.task, self.bins)), scores
-        return self.histograms[key][0]
+            recipe = Histogram(self.task, len(scores), place)
+            self.histograms[key] = _Counted(recipe, TableStream(recipe), scores)
+        return self.histograms[key].stream
 
     def _ranks_input(self) -> bool:
+        """Are the scores ranked as they were passed, and in few enough columns for a histogram?"""
         softmax = self.task.kind == "multiclass" and self.task.from_logits
         return self.recipe.source == "scores" and not softmax and self.task.columns <= _MOST_HALF_COLUMNS
 
@@ -87,15 +130,20 @@ class ScoreStream:
                     if backend.place != self.backend.place:
                         values = tuple(backend.to_host(x) for x in values)
                     logged.append(self.recipe.as_rows(values, grouped=self.grouped))
+        if self.capacity and _length(logged) + (0 if self.bins else self._counted()) > self.capacity:
+            raise over_capacity(self.capacity)
         return logged
 
-    def _column(self, logged: list[Rows], j: int) -> list[Rows]:
-        return [column_of(rows, j, codes=self.recipe.source == "pairs") for rows in logged]
+    def _counted(self) -> int:
+        return sum(counted.stream.count() for counted in self.histograms.values())
+
+    def _column(self, logged: list[Rows], columns: Columns) -> list[Rows]:
+        return [column_of(rows, columns, codes=self.recipe.source == "pairs") for rows in logged]
 
     def _merge_ties(self) -> None:
         """Replace the rows by one weighted row per distinct (group, score, label), if that saves room."""
         logged = self._logged()
-        rows = sum(piece.y_true.shape[0] for piece in logged)
+        rows = _length(logged)
         self.next_look = max(self.next_look, 2 * (rows + self.held_size))
         if self.recipe.source == "pairs" or not rows + self.held_size:
             return
@@ -110,15 +158,15 @@ class ScoreStream:
                 if plain := [piece for piece in pieces if piece.weight is None]:  # apart, for their quicker sort
                     weighted.append(self._distinct(joined(backend, plain)))
                 merged.append(self._distinct(joined(backend, weighted)))
-        size = sum(len(piece.y_true) for piece in merged)
+        size = _length(merged)
         if size * _LEAST_SAVING <= room:
             self.held, self.held_size = [[piece] if len(piece.y_true) else [] for piece in merged], size // len(merged)
             self.rows, self.next_look = self.rows + rows, max(self.first_look, 4 * self.held_size)
             self._clear_logs()
 
     def _looks_tied(self, pieces: list[Rows]) -> bool:
-        """Do as many in a sample coincide as would if merging were worth it?"""
-        backend, size = self.backend, sum(piece.y_pred.shape[0] for piece in pieces)
+        """Does a sample of the scores repeat itself so often that merging ties is likely to save room?"""
+        backend, size = self.backend, _length(pieces)
         step = max(size // _SAMPLE, 1)
         sample = joined(backend, [Rows(piece.y_true[::step], piece.y_pred[::step]) for piece in pieces]).y_pred
         if not size or backend.kind(sample) != "f":  # merged scores are float64, which cannot hold every integer
@@ -127,32 +175,25 @@ class ScoreStream:
         return repeats >= sample.shape[0] * min(0.5, 2 * sample.shape[0] / size)
 
     def _distinct(self, rows: Rows) -> Rows:
-        backend, group = self.backend, None
-        if rows.group is None:
-            table = backend.rank(rows).table()
-            steps = table.steps(slice(0, table.score.shape[0] - 1))
-        else:
-            codes, keys = backend.factorize(rows.group)
-            segments: Segments = backend.rank_groups(rows._replace(group=codes), keys.shape[0])
-            steps, group = segments.steps, backend.to_host(backend.take(keys, segments.group))
-        mass = backend.to_host(backend.xp.stack([steps.fp - steps.fp_before, steps.tp - steps.tp_before]))
-        label, step = np.nonzero(mass > 0)
-        score = backend.to_host(steps.score)[step]
-        return Rows(label == 1, score, mass[label, step], group=None if group is None else group[step])
+        """One weighted row for each tie, on the host."""
+        backend, pieces = self.backend, []
+        for label, own in sorted_by_label(backend, rows).items():
+            ties = merged_ties(backend, own)
+            score, mass = backend.to_host(ties.y_pred).astype(np.float64), backend.to_host(ties.weight)
+            group = None if ties.group is None else backend.to_host(ties.group)
+            pieces.append(Rows(np.full(len(score), label), score, mass, group=group))
+        return joined(HOST, pieces)
 
-    def _pieces(self) -> list[list[Rows]]:
-        logged = self._logged()
-        with self.backend:
-            pieces = [self._column(logged, j) + held for j, held in enumerate(self.held)]
-        for histogram, scores in self.histograms.values():
-            recipe: Any = histogram.recipe
-            for column, piece in zip(pieces, recipe.pieces(histogram.table(), scores), strict=True):
-                column.append(piece)
-        return [[piece for piece in column if piece.y_true.shape[0]] for column in pieces]
+    def _on_host(self) -> list[list[Rows]]:
+        """Each column's pieces that are in no log: the merged and absorbed rows, and the histograms' bins."""
+        pieces = [list(held) for held in self.held]
+        for recipe, stream, scores in self.histograms.values():
+            for column, piece in zip(pieces, recipe.pieces(stream.table(), scores), strict=True):
+                column += [piece] if len(piece.y_true) else []
+        return pieces
 
     def count(self) -> int:
-        counted = sum(histogram.count() for histogram, _ in self.histograms.values())
-        return self.rows + counted + sum(rows.y_true.shape[0] for rows in self._logged())
+        return self.rows + self._counted() + _length(self._logged())
 
     def group_keys(self) -> np.ndarray:
         groups = [rows.group for rows in self._logged()] + [piece.group for held in self.held for piece in held]
@@ -162,25 +203,39 @@ class ScoreStream:
 
     def ranking(self, classes: Sequence[Any], integer_mass: bool, keys: np.ndarray | None = None) -> Ranking:
         """The ranking of all rows; or one within each group of `keys`, which ascend and include `group_keys()`."""
-        pieces, backend = self._pieces(), self.backend
+        backend, logged, on_host = self.backend, self._logged(), self._on_host()
 
-        def column(j: int) -> Rows:
-            rows = joined(backend, pieces[j])
+        def coded(rows: Rows) -> Rows:
+            """The rows with their groups numbered as in `keys`."""
             if keys is None or rows.group is None:
                 return rows
             codes, found = backend.factorize(rows.group)
             return rows._replace(group=renumber(backend, codes, keys.searchsorted(backend.to_host(found))))
 
-        n_groups = None if keys is None else len(keys)
-        return Ranking(backend, column, self.task, classes, integer_mass=integer_mass, n_groups=n_groups)
+        def rows(columns: Columns) -> Rows:
+            pieces = self._column(logged, columns)
+            if isinstance(columns, int):
+                return coded(joined(backend, pieces + on_host[columns]))
+            held = on_host[columns]
+            if self.recipe.source == "pairs" and any(held):  # none of its rows is ever merged, so the columns line up
+                whole = [joined(HOST, column) for column in held]
+                pieces.append(whole[0]._replace(y_pred=np.stack([column.y_pred for column in whole], axis=1)))
+            if self.recipe.source == "pairs" or (len(pieces) == 1 and not any(held)):
+                return coded(joined(backend, pieces))
+            pieces = [joined(backend, [piece._replace(group=None) if keys is None else piece]) for piece in pieces]
+            flat = [end_to_end(backend, coded(piece)) for piece in pieces]
+            return joined(backend, [*flat, _held_end_to_end(held, keys)] if any(held) else flat)
+
+        n_groups, length = None if keys is None else len(keys), _length(logged) + max(map(_length, on_host))
+        return Ranking(backend, rows, self.task, classes, integer_mass=integer_mass, n_groups=n_groups, length=length)
 
     def export(self) -> State:
         """The columns end to end. `weight` and `group` are empty where no row has one."""
         if not self.capacity:
             self._merge_ties()
-        pieces = self._pieces()
-        sizes = np.array([sum(piece.y_true.shape[0] for piece in column) for column in pieces])
+        logged, on_host = self._logged(), self._on_host()
         with self.backend as backend:
+            pieces = [self._column(logged, j) + held for j, held in enumerate(on_host)]
             rows = joined(backend, [piece for column in pieces for piece in column])
             arrays = {
                 "label": rows.y_true,
@@ -189,7 +244,7 @@ class ScoreStream:
                 "group": np.empty(0, np.int64) if rows.group is None else rows.group,
             }
             state = {name: np.array(backend.to_host(array)) for name, array in arrays.items()}
-        return state | {"rows": np.array(self.count()), "sizes": sizes}
+        return state | {"rows": np.array(self.count()), "sizes": np.array([*map(_length, pieces)])}
 
     def fits(self, state: State) -> bool:
         if state.keys() != {"rows", "sizes", "label", "score", "weight", "group"}:

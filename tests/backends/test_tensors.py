@@ -13,7 +13,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # Torch calls se
 Y, PREDICTED = np.float32([1, 0, -2, 4]), np.float32([3, 0, 0, -1])
 MSE = 33 / 4
 TAKE_TENSORS = {name: place for name, place in (PLACEMENTS | OTHER_LIBRARIES).items() if issubclass(place, Torch)}
-TAKE_TENSORS.pop("portable-torch", None)
 
 
 @pytest.fixture(params=as_parameters(TAKE_TENSORS))

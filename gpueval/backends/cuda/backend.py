@@ -9,14 +9,14 @@ import numpy as np
 
 from gpueval.backends.cuda.accumulators import CudaCounter, CudaLog, CudaTotals
 from gpueval.backends.cuda.launch import prepare
-from gpueval.backends.cuda.ranking import rank_packed
+from gpueval.backends.cuda.ranking import rank_keys
 from gpueval.backends.cuda.sources import BLOCK, assemble
 from gpueval.backends.cuda.state import State
 from gpueval.backends.cuda.templates import Write
-from gpueval.backends.cuda.tracer import comparable_dtype
+from gpueval.backends.cuda.tracer import Tracer, comparable_dtype
 from gpueval.backends.interop import to_numpy
 from gpueval.backends.ordered import Ordered
-from gpueval.backends.portable.backend import Backend
+from gpueval.backends.portable.backend import Backend, HalfBins
 from gpueval.backends.portable.ops import Ops
 from gpueval.backends.rows import Array, Program, Rows
 
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from gpueval.backends.cuda.driver import Driver
 
 _KINDS = {"b": "b", "i": "i", "u": "i", "f": "f"}
-_WRITE, _WRITE_AND_FLAG = Write(), Write(flag_present=True)
+_WRITE_AND_FLAG = Write(flag_present=True)
+_MOST_COUNTS_TO_READ = 1 << 18
 
 
 class CudaOps(Ops):
@@ -50,6 +51,7 @@ class CudaBackend(Backend):
     defers = True
     block_rows = 1 << 24
     block_values = 1 << 26
+    sort_values = 1 << 27
 
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
@@ -96,9 +98,8 @@ class CudaBackend(Backend):
     def widen_half(self, x: Array) -> Array:
         return self.elementwise(_as_loaded, x) if x.itemsize == 2 and self.kind(x) == "f" else x
 
-    def half_values(self, x: Array) -> np.ndarray | None:
-        """What each result of `xp.half_bits(x)` stands for, as float64; None unless `x` holds 16-bit floats."""
-        return _half_values(x.dtype) if x.itemsize == 2 and self.kind(x) == "f" else None
+    def half_bins(self, x: Array) -> HalfBins | None:
+        return _half_bins(x.dtype) if x.itemsize == 2 and self.kind(x) == "f" else None
 
     # Passes that run a row program
 
@@ -111,27 +112,25 @@ class CudaBackend(Backend):
     def log(self, capacity: int | None = None) -> CudaLog:
         return CudaLog(self, capacity)
 
-    def map(self, program: Program, rows: Rows, *, in_order: bool = True) -> tuple[Array, ...]:
+    def map(self, program: Program, rows: Rows) -> tuple[Array, ...]:
         if 0 in rows.y_true.shape:
             return ()
         sparse = rows.mask is not None or rows.weight is not None or rows.ignore is not None
-        append = sparse and not in_order
         with self.driver as driver:
-            launch = prepare(driver, _WRITE if append else _WRITE_AND_FLAG, program, rows)
+            launch = prepare(driver, _WRITE_AND_FLAG, program, rows)
             if launch is None:
                 return super().map(program, rows)
-            state = State(driver, 0) if launch.checks or append else None
+            state = State(driver, 0) if launch.checks else None
             faults, cursor = (state.faults(launch.checks), state.cursor) if state else (None, None)
             if state and faults is None:
                 return super().map(program, rows)
             outputs = [self.xp.empty((launch.rows, *shape), dtype=dtype) for dtype, shape in launch.outputs]
-            if sparse and in_order:
+            if sparse:
                 outputs[-1].fill(0)
-            arguments = launch.args(rows, outputs), faults, cursor, launch.rows, int(append)
+            arguments = launch.args(rows, outputs), faults, cursor, launch.rows, 0
             driver.launch(launch.kernel, launch.blocks(driver.most_blocks), arguments)
-            size = state.read()[0] if state else 0
-            if append:
-                return tuple(output[:size] for output in outputs) if size else ()
+            if state:
+                state.read()  # raises if a check has failed
             if sparse:
                 kept = self.xp.nonzero(outputs.pop())[0]
                 if kept.shape[0] < launch.rows:
@@ -146,7 +145,11 @@ class CudaBackend(Backend):
 
     def rank(self, rows: Rows, *, integer_mass: bool = False) -> Ordered:
         with self:
-            return (rows.weight is None and rank_packed(self, rows)) or super().rank(rows, integer_mass=integer_mass)
+            return rank_keys(self, rows, None, integer_mass) or super().rank(rows, integer_mass=integer_mass)
+
+    def rank_groups(self, rows: Rows, n_groups: int) -> Ordered:
+        with self:
+            return rank_keys(self, rows, n_groups) or super().rank_groups(rows, n_groups)
 
     # Passes over plain vectors
 
@@ -184,10 +187,13 @@ class CudaBackend(Backend):
             low, high = self.extent(x)
             if high - low <= n and high < 2**63:  # a table of the values seen needs no sort
                 shifted = x.astype(np.int64, copy=False) - low if low else x.astype(np.int64, copy=False)
-                seen = self.bincount(shifted, high - low + 1) > 0
-                values = xp.nonzero(seen)[0] + low
+                counter = self.counter(high - low + 1)
+                counter.stage(_cell_and_weight, Rows(shifted))()
+                # A short table is read whole, which spares the launches and the wait of `nonzero`.
+                seen = (counter.read() if counter.size <= _MOST_COUNTS_TO_READ else counter.mass) > 0
+                values = seen.nonzero()[0] + low
                 if values.shape != seen.shape:
-                    shifted = self.take(self.cumulative(seen.astype(np.int64)) - 1, shifted)
+                    shifted = self.take(self.asarray(seen.cumsum() - 1), shifted)
                 return shifted, values.astype(comparable_dtype(x.dtype), copy=False)
         order = self.argsort(x)
         ordered, starts = self.ops.comparable(self.take(x, order)), xp.ones(n, dtype=bool)
@@ -217,11 +223,11 @@ class CudaBackend(Backend):
 
 
 @cache
-def _half_values(dtype: np.dtype) -> np.ndarray:
+def _half_bins(dtype: np.dtype) -> HalfBins:
     with np.errstate(invalid="ignore"):
         values = np.arange(1 << 16, dtype=np.uint16).view(dtype).astype(np.float64)
     values.flags.writeable = False
-    return values
+    return HalfBins(values, Tracer.half_bits)
 
 
 def _as_loaded(xp: Any, rows: Rows) -> tuple[Array]:

@@ -1,121 +1,197 @@
-"""Unweighted ranking: one sort of keys that hold the score and the label, then the passes of kernels/ranking.cu.
-
-The label's bit is found as in `numpy.keys`. Signed scores give up the top bit of the exponent, if no magnitude is
-extreme; scores that are never negative can give up their sign instead; float32 scores that fit neither move to float64.
-"""
+"""Rankings held as sorted keys. Each question costs one kernel and one wait, however many segments there are."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cache, cached_property
+import struct
+from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpueval.backends.cuda.keys import SortedKeys, sorted_keys
 from gpueval.backends.cuda.sources import BLOCK, assemble
-from gpueval.backends.cuda.values import FLOAT32, FLOAT64
-from gpueval.backends.ordered import Ordered, StepTable, StepTerm
+from gpueval.backends.cuda.state import State
+from gpueval.backends.cuda.steps import trace
+from gpueval.backends.keys import MISFIT, layouts_for
+from gpueval.backends.ordered import Cut, Marks, Mass, Ordered, Steps, StepTable, StepTerm, won_pairs
+from gpueval.backends.portable.ranking import present_rows
 from gpueval.backends.rows import Array, Rows
-from gpueval.checks import BINARY, NOT_NAN, BadValue, Check
+from gpueval.checks import BadValue
+from gpueval.once import once
 
 if TYPE_CHECKING:
     from gpueval.backends.cuda.backend import CudaBackend
-    from gpueval.backends.cuda.driver import Driver
 
-_FITS = Check("the score does not fit this layout of keys", 1, 1)
-
-
-@dataclass(frozen=True)
-class KeyLayout:
-    """Two row programs: from scores to keys that ascend from the best score, and back."""
-
-    real: np.dtype
-    signed: bool
-
-    @property
-    def _limits(self) -> tuple[int, int, int, int]:
-        """The bits of a magnitude; those of infinity; and the bounds of the magnitudes that a signed key holds."""
-        top = 8 * self.real.itemsize - 1
-        infinity = int(np.array(np.inf, self.real).view(f"i{self.real.itemsize}"))
-        return (1 << top) - 1, infinity, 1 << (top - 2), (3 << (top - 2)) - 1
-
-    def encode(self, xp: Any, rows: Rows) -> tuple[Array]:
-        label, score = xp.codes(rows.names[0], BINARY, rows.y_true), rows.y_pred
-        xp.require(rows.names[1], NOT_NAN, score)
-        mask, infinity, floor, ceiling = self._limits
-        size = xp.bits(xp.astype(score, self.real)) & mask  # without the sign, -0.0 ties with 0.0
-        if self.signed:
-            fits = (size == 0) | (size == infinity) | ((size > floor) & (size < ceiling))
-            size = xp.clip(size, floor, ceiling) - floor
-            code = xp.where(score < 0, size, -size) + 2 * floor
-        else:
-            fits, code = score >= 0, mask - size
-        if score.dtype.kind in "iu" and score.dtype.itemsize == 8:
-            fits = fits & (xp.abs(xp.wide(score)) < 2.0**53)
-        xp.require("", _FITS, fits)
-        return (xp.astype(code << 1 | label, f"u{self.real.itemsize}"),)
-
-    def decode(self, xp: Any, rows: Rows) -> tuple[Array]:
-        mask, infinity, floor, ceiling = self._limits
-        code = xp.astype(rows.y_true >> 1, xp.int64)
-        if not self.signed:
-            return (xp.wide(xp.from_bits(mask - code, self.real)),)
-        size = xp.abs(code - 2 * floor) + floor
-        size = xp.where(size == floor, 0, xp.where(size == ceiling, infinity, size))
-        score = xp.wide(xp.from_bits(size, self.real))
-        return (xp.where(code > 2 * floor, -score, score),)
+_ITEMS = 7  # keys that a thread takes from a tile. An odd number keeps threads to different banks of shared memory.
+_SHARE_WORDS = 10  # room for a `Running` of steps.cuh
+_TALLIES = 4
 
 
-_WIDE_LAYOUTS = (KeyLayout(FLOAT64, signed=True), KeyLayout(FLOAT64, signed=False))
-_NARROW_LAYOUTS = (KeyLayout(FLOAT32, signed=True), KeyLayout(FLOAT32, signed=False), _WIDE_LAYOUTS[0])
+def _field(name: str, sign: float = 1.0) -> StepTerm:
+    return lambda xp, steps: sign * getattr(steps, name)
 
 
-def rank_packed(backend: CudaBackend, rows: Rows) -> Packed | None:
-    """None if there is no row, or the scores fit no layout."""
-    dtype = rows.y_pred.dtype
-    for layout in _NARROW_LAYOUTS if dtype.itemsize < 4 or dtype == FLOAT32 else _WIDE_LAYOUTS:
+def _one(xp: Any, steps: Steps) -> Array:
+    return xp.ones_like(steps.tp)
+
+
+# Along the steps each of these only grows, so its maximum over some steps is its value at the last.
+_GROWING = [_field("score", -1.0), *map(_field, Steps._fields[1:5])]
+_TOTALS = [won_pairs, _one], _GROWING[1:3]
+
+
+def rank_keys(backend: CudaBackend, rows: Rows, n_groups: int | None, integer_mass: bool = False) -> Keyed | None:
+    """One ranking; or with `n_groups`, those of `Backend.rank_groups`. None if there is no row, or no layout fits."""
+    if rows.mask is not None or rows.ignore is not None or rows.axes > 1:
+        rows = present_rows(backend, rows)
+    n_segments = None if n_groups is None else n_groups * rows.width
+    if not rows.y_pred.size or (n_segments or 1) >= 2**31:
+        return None
+    for layout in layouts_for(rows.y_pred.dtype, signed_first=True):  # a misfit is found only after the sort
+        state = State(backend.driver, _room(backend, n_segments or 1, _TALLIES))
+        ordered = Keyed(backend, sorted_keys(backend, rows, layout, state, n_segments), n_segments)
         try:
-            keys = backend.map(layout.encode, rows, in_order=False)
+            ordered.read_totals(state, integer_mass)
         except BadValue as bad:
-            if bad.check != _FITS:
+            if bad.check.cause != MISFIT:
                 raise
+            del ordered  # so that the next layout can use its memory
             continue
-        if not keys:
-            return None
-        backend.driver.sort(keys[0])
-        return Packed(backend, keys[0], layout)
+        return ordered
     return None
 
 
+def _room(backend: CudaBackend, slots: int, terms: int) -> int:
+    """How many values a walk writes: its results, and each block's tail."""
+    return slots * terms + backend.driver.most_blocks * (terms + 1)
+
+
 @cache
-def _kernel(driver: Driver, name: str, key_bytes: int) -> Any:
-    return driver.kernel(assemble(f"typedef u{8 * key_bytes} Key;", "ranking.cu"), name)
+def _source(definitions: str, generated: str, file: str) -> str:
+    return assemble(f"constexpr int ITEMS = {_ITEMS};\n{definitions}\n{generated}", "steps.cuh", file)
 
 
-class Packed(Ordered):
-    """Sorted keys. The area under the curve needs only their tallies; the table is built when it is asked for."""
+def _by_value(packed: bytes) -> np.ndarray:
+    """A struct of eight-byte members, as the one-element array that CuPy passes by value."""
+    return np.frombuffer(packed, [("words", np.int64, (len(packed) // 8,))])
 
-    integer_mass = True
+
+def _addresses(*arrays: Array) -> list[int]:
+    return [0 if array is None else array.data.ptr for array in arrays]
+
+
+class Keyed(Ordered):
+    """Step terms are traced into a kernel that walks the keys. The table of steps is built only if it is asked for."""
+
     backend: CudaBackend
 
-    def __init__(self, backend: CudaBackend, keys: Array, layout: KeyLayout) -> None:
-        self.backend, self.keys, self.layout = backend, keys, layout
-        n = keys.shape[0]
-        self.share = BLOCK * max(-(-n // (BLOCK * backend.driver.most_blocks)), 4)
+    def __init__(self, backend: CudaBackend, found: SortedKeys, n_segments: int | None) -> None:
+        self.backend, self.sorted, self.n_segments = backend, found, n_segments
+        n, tile = found.keys.size, BLOCK * _ITEMS
+        self.share = tile * -(-n // (tile * backend.driver.most_blocks))
         self.blocks = -(-n // self.share)
-        tallies = backend.xp.empty((self.blocks, 4), dtype=np.uint64)
-        self._launch("tally_keys", tallies)
-        self.tallies = backend.to_host(tallies)
-        self.positives, self.steps, self.positions, self.tied = map(sum, self.tallies.T.tolist())
-        self.negatives = n - self.positives
+        self.argument = _by_value(struct.pack("5Q", *_addresses(*found[1:4]), n, self.share))
+        weighted = found.weights is not None
+        self.definitions = (
+            f"typedef u{8 * found.keys.itemsize} Key; typedef {'struct Weight' if weighted else 'i64'} Mass;\n"
+            f"constexpr bool WEIGHTED = {weighted:d}, SEGMENTED = {n_segments is not None:d};"
+        )
 
-    def _launch(self, name: str, *arrays: Array) -> None:
-        driver, keys = self.backend.driver, self.keys
-        driver.launch(_kernel(driver, name, keys.itemsize), self.blocks, (keys, keys.shape[0], self.share, *arrays))
+    def read_totals(self, state: State, integer_mass: bool) -> None:
+        """Find the masses, the pairs won and the number of steps. Raises `BadValue` if a check in `state` failed."""
+        keys = self.sorted.keys
+        if self.sorted.weights is None and self.n_segments is None:
+            self._launch("tally_keys", "", "ranking.cu", keys, keys.size, self.share, state.values)
+            tallies = state.read(self.blocks * _TALLIES)[1].view(np.uint64).reshape(-1, _TALLIES)
+            self.positives, self.steps, positions, tied = map(sum, tallies.T.tolist())
+            self.negatives, self.integer_mass = keys.size - self.positives, True
+            # What lies below a positive is the other positives below it, and the negatives that it beats or ties with.
+            self.wins = 2 * positions - self.positives * (self.positives - 1) - tied
+        else:
+            self.wins, steps, self.positives, self.negatives = self._of_segments(self._walk(*_TOTALS, state=state))
+            self.steps, self.integer_mass = int(steps.sum()), integer_mass
 
-    def twice_wins(self) -> int:
-        """What comes before a negative is the other negatives before it, and the positives that beat it."""
-        return 2 * self.positions - self.negatives * (self.negatives - 1) + self.tied
+    def _launch(self, name: str, generated: str, file: str, *arguments: Any) -> None:
+        with self.backend.driver as driver:
+            driver.launch(driver.kernel(_source(self.definitions, generated, file), name), self.blocks, arguments)
+
+    @once
+    def _shares(self) -> Array:
+        shares = self.backend.xp.empty((self.blocks, _SHARE_WORDS), dtype=np.uint64)
+        self._launch("sum_shares", "", "ranking.cu", self.argument, shares)
+        return shares
+
+    def _start_walk(
+        self,
+        sums: Sequence[StepTerm],
+        maxima: Sequence[StepTerm],
+        slots: int,
+        *,
+        state: State | None = None,
+        marks: np.ndarray | None = None,
+        kept: Sequence[StepTerm] = (),
+        table: Array = None,
+        cells: Array = None,
+    ) -> State:
+        """Launch kernels/steps.cu. Each of `kept` fills a row of `table`. The results will be in the state returned."""
+        traced, terms = trace(self.sorted.layout, sums, maxima, kept), len(sums) + len(maxima)
+        with self.backend as backend:
+            state = state or State(backend.driver, _room(backend, slots, terms))
+            besides = backend.asarray(np.stack(traced.besides)) if traced.besides else None
+            on_device = None if marks is None else backend.asarray(marks)
+            sizes = slots, 0 if marks is None else marks.shape[1], 0 if table is None else table.strides[0] // 8
+            args = _by_value(struct.pack("6Q", *_addresses(besides, on_device, table), *sizes) + traced.constants)
+            generated = f"constexpr bool MARKED = {marks is not None:d};\n{traced.source}"
+            arguments = self._shares, args, state.values, state.values[slots * terms :], self.sorted.rows, cells
+            self._launch("walk_steps", generated, "steps.cu", self.argument, *arguments)
+        return state
+
+    def _walk(
+        self,
+        sums: Sequence[StepTerm],
+        maxima: Sequence[StepTerm],
+        *,
+        state: State | None = None,
+        marks: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """A row for each term, and a column for each slot. A slot with no step has zeros."""
+        slots, terms = (self.n_segments or 1) if marks is None else marks.size, len(sums) + len(maxima)
+        state = self._start_walk(sums, maxima, slots, state=state, marks=marks)
+        values = state.read(slots * terms + self.blocks * (terms + 1))[1]
+        results, tails = values[: slots * terms].reshape(slots, terms).T, values[slots * terms :].reshape(-1, terms + 1)
+        with np.errstate(all="ignore"):
+            for number, row in enumerate(results):
+                (np.add if number < len(sums) else np.maximum).at(row, tails[:, -1].astype(np.int64), tails[:, number])
+        return results
+
+    def _of_segments(self, results: np.ndarray) -> np.ndarray:
+        return results[:, 0] if self.n_segments is None else results
+
+    def sum(self, term: StepTerm) -> Mass:
+        return self._of_segments(self._walk([term], []))[0]
+
+    def max(self, term: StepTerm) -> Mass:
+        return np.where(self.positives + self.negatives > 0, self._of_segments(self._walk([], [term]))[0], -np.inf)[()]
+
+    def twice_wins(self) -> Any:
+        return self.wins if self.sorted.weights is None or not self._wins_need_integers() else super().twice_wins()
+
+    def cut(self, marks: Marks, term: StepTerm) -> Cut:
+        rows = np.full((3, max(map(len, marks)) + 1), np.inf)
+        for row, own in zip(rows, marks, strict=True):
+            row[: len(own)] = own
+        results = self._walk([term], _GROWING, marks=rows)
+        total, negated_score, *masses = results[:, results[2] + results[3] > 0]
+        return Cut(Steps(0.0 - negated_score, *masses), total.cumsum())
+
+    def of_rows(self, rows: Rows, negative: StepTerm, positive: StepTerm) -> Array:
+        with self.backend as backend:
+            state = State(backend.driver, _room(backend, 1, 1))  # never read, since these rows have passed the checks
+            numbered = Keyed(backend, sorted_keys(backend, rows, self.sorted.layout, state, None, numbered=True), None)
+            table, cells = backend.xp.empty((2, self.steps)), backend.xp.empty(rows.y_pred.size, dtype=np.int64)
+            numbered._start_walk([_one], [], 1, state=state, kept=[negative, positive], table=table, cells=cells)
+            return backend.take(table.reshape(-1), cells)
 
     def map(self, function: StepTerm) -> list[Any]:
         return self._table.map(function)
@@ -123,12 +199,10 @@ class Packed(Ordered):
     def table(self) -> StepTable:
         return self._table
 
-    @cached_property
+    @once
     def _table(self) -> StepTable:
         with self.backend as backend:
-            counts = self.tallies[:, :2].astype(np.int64)
-            keys, tp, fp = (backend.xp.zeros(self.steps + 1, dtype=t) for t in (self.keys.dtype, FLOAT64, FLOAT64))
-            self._launch("write_steps", backend.asarray(counts.cumsum(axis=0) - counts), keys, tp, fp)
-            (score,) = backend.map(self.layout.decode, Rows(keys))
-            score[:1].fill(np.inf)
-            return StepTable(backend, score, tp, fp, integer_mass=True)
+            score, tp, fp = table = backend.xp.empty((3, self.steps + 1))
+            table[:, 0] = backend.asarray(np.array([np.inf, 0, 0]))
+            self._start_walk([_one], [], 1, kept=[*map(_field, Steps._fields[:3])], table=table[:, 1:])
+            return StepTable(backend, score, tp, fp, integer_mass=self.integer_mass)

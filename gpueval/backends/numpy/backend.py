@@ -9,8 +9,10 @@ from gpueval.backends.interop import to_numpy
 from gpueval.backends.numpy import indexing, sorting, threads
 from gpueval.backends.numpy.accumulators import NumpyCounter, NumpyLog
 from gpueval.backends.numpy.factorize import factorize
+from gpueval.backends.numpy.keys import sorted_keys
 from gpueval.backends.numpy.ops import NumpyOps, greatest, least
-from gpueval.backends.numpy.packed import rank_packed
+from gpueval.backends.numpy.packed import Packed, WeightedPacked
+from gpueval.backends.numpy.segments import PackedSegments
 from gpueval.backends.ordered import Ordered
 from gpueval.backends.portable.backend import FEW_RANGES, Backend
 from gpueval.backends.rows import Array, Program, Rows
@@ -23,6 +25,7 @@ class NumpyBackend(Backend):
     name = "numpy"
     block_rows = 1 << 18
     block_values = 1 << 18
+    sort_values = 1 << 18
     each = staticmethod(threads.each)
 
     def __init__(self, to_caller: Callable[[np.ndarray], Array] = np.asarray) -> None:
@@ -88,7 +91,13 @@ class NumpyBackend(Backend):
         return super().map(program, rows)
 
     def rank(self, rows: Rows, *, integer_mass: bool = False) -> Ordered:
-        return rank_packed(self, rows, integer_mass) or super().rank(rows, integer_mass=integer_mass)
+        if (found := sorted_keys(self, rows)) is None:
+            return super().rank(rows, integer_mass=integer_mass)
+        return Packed(self, found) if found.weight is None else WeightedPacked(self, found, integer_mass)
+
+    def rank_groups(self, rows: Rows, n_groups: int) -> Ordered:
+        found = sorted_keys(self, rows, n_groups)
+        return super().rank_groups(rows, n_groups) if found is None else PackedSegments(self, found)
 
     def extent(self, x: np.ndarray) -> tuple[Any, Any]:
         def of_span(span: slice) -> tuple[Any, Any]:

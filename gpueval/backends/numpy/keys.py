@@ -1,107 +1,163 @@
-"""Unsigned keys that hold a score and, in the low bit, its label.
-
-The label's bit is found in one of two ways. Scores that are never negative give up their sign bit. Signed scores
-give up the top bit of the exponent, if no magnitude is extreme; float32 scores that are, move to float64.
-"""
+"""From rows to their sorted keys, on threads."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gpueval.backends.numpy.ops import greatest, least
+from gpueval.backends.keys import Layout, Packing, layouts_for
+from gpueval.backends.numpy.ops import NumpyOps, greatest, least
+from gpueval.backends.numpy.sorting import sort_in_place
 from gpueval.backends.numpy.threads import each
+from gpueval.backends.portable.ranking import end_to_end, present_rows
 from gpueval.backends.rows import Rows
-from gpueval.checks import BINARY, NOT_NAN
+from gpueval.checks import BINARY, Check
 
 if TYPE_CHECKING:
     from gpueval.backends.numpy.backend import NumpyBackend
 
 
-class Unsigned:
-    """Keys for scores that are never negative."""
-
-    def __init__(self, real: type) -> None:
-        self.real = np.dtype(real)
-        self.key = np.dtype(f"u{self.real.itemsize}")
-
-    def encode(self, score: np.ndarray, out: np.ndarray) -> bool:
-        """Write keys that ascend with the score and have a clear low bit; False if the scores do not fit."""
-        if not least(score) >= 0:
-            return False
-        bits = score.view(self.key)
-        np.add(bits, bits, out=out)  # drops the sign, so -0.0 ties with 0.0
-        return True
-
-    def decode(self, keys: np.ndarray) -> np.ndarray:
-        return (keys >> 1).view(self.real).astype(np.float64, copy=False)
+class _Misfit(Exception):
+    """Some score has no key in this layout."""
 
 
-class Signed(Unsigned):
-    """Keys for scores that are zero, infinite, or of a magnitude in the middle half of the exponents."""
-
-    def __init__(self, real: type) -> None:
-        super().__init__(real)
-        self.signed, self.top = np.dtype(f"i{self.real.itemsize}"), 8 * self.real.itemsize - 1
-        self.floor, self.zero = 1 << (self.top - 2), 1 << (self.top - 1)
-        self.infinity = int(np.array(np.inf, real).view(self.signed))
-
-    def encode(self, score: np.ndarray, out: np.ndarray) -> bool:
-        bits, ceiling = score.view(self.signed), self.floor + self.zero - 1
-        size = bits & ((1 << self.top) - 1)
-        if least((size - 1).view(self.key)) < self.floor:  # zero wraps round, and passes
-            return False
-        if greatest(size) >= ceiling and ((size >= ceiling) & (size != self.infinity)).any():
-            return False
-        size.clip(self.signed.type(self.floor), self.signed.type(ceiling), out=size)
-        size -= self.floor
-        size *= (bits >> self.top) | 1
-        size += self.zero
-        np.left_shift(size.view(self.key), 1, out=out)
-        return True
-
-    def decode(self, keys: np.ndarray) -> np.ndarray:
-        offset = (keys >> 1).view(self.signed) - self.zero
-        size = np.abs(offset)
-        score = (size + self.floor).view(self.real).astype(np.float64)
-        score[size == self.zero - 1] = np.inf
-        return score * np.sign(offset)
+_SIGNED = {4: np.dtype(np.int32), 8: np.dtype(np.int64)}
 
 
-_WIDE_LAYOUTS = (Unsigned(np.float64), Signed(np.float64))
-_NARROW_LAYOUTS = (Unsigned(np.float32), Signed(np.float32), _WIDE_LAYOUTS[1])
+class _KeyOps(NumpyOps):
+    """The namespace that layouts run in. It copies no array whose bits are already right."""
+
+    bits = staticmethod(lambda x: x.view(_SIGNED[x.itemsize]))
+    from_bits = staticmethod(np.ndarray.view)
+    clip = staticmethod(np.ndarray.clip)
+
+    @staticmethod
+    def astype(x: np.ndarray, dtype: np.dtype, copy: bool = False) -> np.ndarray:
+        same_bits = x.itemsize == dtype.itemsize and (x.dtype.kind == "f") == (dtype.kind == "f")
+        return x.view(dtype) if same_bits else x.astype(dtype, copy=copy)
+
+    def require(self, argument: str, check: Check, x: np.ndarray) -> None:
+        if not (least(x) >= check.low and (check.high == math.inf or greatest(x) <= check.high)):
+            raise _Misfit
 
 
-def _keys(backend: NumpyBackend, rows: Rows, layout: Unsigned) -> np.ndarray | None:
-    """Each row's checked key, or None if some score does not fit the layout."""
-    keys, fits = np.empty(len(rows.y_pred), layout.key), True
-
-    def pack(span: slice) -> None:
-        nonlocal fits
-        if fits:
-            label, out = backend.widen_half(rows.y_true[span]), keys[span]
-            score = np.ascontiguousarray(backend.widen_half(rows.y_pred[span]), layout.real)
-            if layout.encode(score, out):
-                backend.ops.require(rows.names[0], BINARY, label)
-                out |= label.astype(layout.key)
-            else:
-                backend.ops.require(rows.names[1], NOT_NAN, score)
-                fits = False
-
-    if len(keys) <= backend.block_rows:
-        pack(slice(None))
-    else:
-        each(pack, backend.spans(len(keys)))
-    return keys if fits else None
+KEY_OPS = _KeyOps()
 
 
-def keys_of(backend: NumpyBackend, rows: Rows) -> tuple[np.ndarray, Unsigned] | None:
-    """Each row's key in the narrowest layout that fits every score, and that layout; None if none does."""
-    scores = rows.y_pred
-    if scores.dtype.kind in "iu" and scores.itemsize == 8 and max(map(abs, backend.extent(scores))) > 2**53:
+class SortedKeys(NamedTuple):
+    """The present rows' keys, which ascend within each segment. Among equal scores the negatives come first."""
+
+    layout: Layout
+    keys: np.ndarray
+    weight: np.ndarray | None = None  # beside each key
+    edges: np.ndarray | None = None  # where each segment starts, and where the last one stops
+
+
+def sorted_keys(backend: NumpyBackend, rows: Rows, n_groups: int | None = None) -> SortedKeys | None:
+    """One segment; or with `n_groups`, those of `Backend.rank_groups`. None if no row is present or no layout fits."""
+    if not rows.y_pred.size:
         return None
-    for layout in _NARROW_LAYOUTS if scores.itemsize < 4 or scores.dtype == np.float32 else _WIDE_LAYOUTS:
-        if (keys := _keys(backend, rows, layout)) is not None:
-            return keys, layout
+    n_segments = None if n_groups is None else n_groups * rows.width
+    if rows.y_pred.ndim > rows.axes:
+        if rows.weight is None and rows.group is None and rows.mask is None:
+            return _of_columns(backend, rows)
+        rows = end_to_end(backend, rows)
+    if not _all_present(backend, rows):
+        rows = present_rows(backend, rows)
+    if not (rows.y_pred.size and (found := _keys(backend, rows))):
+        return None
+    layout, keys = found
+    if rows.weight is None and n_segments is None:
+        sort_in_place(keys)
+        return SortedKeys(layout, keys)
+    packing = Packing.of(layout, n_segments or 1, 1 if rows.weight is None else len(keys))
+    segment = None if n_segments is None else rows.group
+    if packing is None:
+        keys, weight = _by_argsort(backend, keys, rows.weight, segment)
+    else:
+        keys, weight = _by_words(backend, packing, keys, rows.weight, segment)
+    if segment is None:
+        return SortedKeys(layout, keys, weight)
+    return SortedKeys(layout, keys, weight, np.append(0, backend.bincount(segment, n_segments or 1).cumsum()))
+
+
+def _all_present(backend: NumpyBackend, rows: Rows) -> bool:
+    if rows.mask is not None or rows.ignore is not None or rows.axes > 1:
+        return False
+    weight = rows.weight
+    return weight is None or (
+        weight.dtype == np.float64 and 0 < (extent := backend.extent(weight))[0] <= extent[1] < math.inf
+    )
+
+
+def _keys(backend: NumpyBackend, rows: Rows) -> tuple[Layout, np.ndarray] | None:
+    """The first layout that fits every score, and each score's checked key in it. NaN fits none."""
+    for layout in layouts_for(rows.y_pred.dtype):
+        try:
+            return layout, _keys_in(backend, rows, layout)
+        except _Misfit:
+            continue
     return None
+
+
+def _keys_in(backend: NumpyBackend, rows: Rows, layout: Layout) -> np.ndarray:
+    def pack(label: np.ndarray, score: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        # The copy of a strided column pays, because a layout reads its scores more than once.
+        unlabelled = layout.encode(KEY_OPS, np.ascontiguousarray(backend.widen_half(score)))
+        backend.ops.require(rows.names[0], BINARY, label := backend.widen_half(label))
+        return np.bitwise_or(unlabelled, label.astype(layout.key), out=unlabelled if out is None else out)
+
+    if len(rows.y_pred) <= backend.block_rows:
+        return pack(rows.y_true, rows.y_pred)
+    keys = np.empty(rows.y_pred.shape, layout.key)
+    each(lambda span: pack(rows.y_true[span], rows.y_pred[span], keys[span]), backend.spans(len(keys)))
+    return keys
+
+
+def _of_columns(backend: NumpyBackend, rows: Rows) -> SortedKeys | None:
+    """Segments of one length need no number in their keys, since NumPy sorts each row of a matrix."""
+    n, width = rows.y_pred.shape
+    if rows.y_true.ndim == 1:
+        rows = rows._replace(y_true=rows.y_true[:, None] == np.arange(width))
+    if not (found := _keys(backend, rows)):
+        return None
+    keys = np.ascontiguousarray(found[1].T)
+    keys.sort()
+    return SortedKeys(found[0], keys.ravel(), edges=np.arange(width + 1) * n)
+
+
+def _by_words(
+    backend: NumpyBackend, packing: Packing, keys: np.ndarray, weight: np.ndarray | None, segment: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Sort `keys` in place, and return them with their weights."""
+    words, spans = np.empty(len(keys), np.uint64), backend.spans(len(keys))
+
+    def join(span: slice) -> None:
+        number = None if weight is None else np.arange(span.start, span.stop)
+        words[span] = packing.join(KEY_OPS, None if segment is None else segment[span], keys[span], number)
+
+    def split(span: slice) -> None:
+        keys[span] = packing.key(KEY_OPS, words[span])
+        if weight is not None:  # each weight takes the place of its word, which spares fresh memory
+            weight.take(packing.number(KEY_OPS, words[span]), out=words[span].view(np.float64), mode="wrap")
+
+    weight = None if weight is None else np.ascontiguousarray(weight)
+    each(join, spans)
+    sort_in_place(words)
+    each(split, spans)
+    return keys, None if weight is None else words.view(np.float64)
+
+
+def _by_argsort(
+    backend: NumpyBackend, keys: np.ndarray, weight: np.ndarray | None, segment: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """As `_by_words`, for keys too long to share a word."""
+    order = backend.argsort(keys)
+    if segment is None:
+        sort_in_place(keys)  # quicker than gathering them
+    else:
+        order = backend.take(order, backend.argsort(backend.take(segment, order)))
+        keys = backend.take(keys, order)
+    return keys, None if weight is None else backend.take(weight, order)

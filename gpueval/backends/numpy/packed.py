@@ -9,42 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends.numpy.keys import Unsigned, keys_of
-from gpueval.backends.numpy.sorting import sort_in_place
+from gpueval.backends.numpy.keys import KEY_OPS, SortedKeys
 from gpueval.backends.numpy.threads import each
 from gpueval.backends.ordered import Ordered, Steps, StepTable, StepTerm
-from gpueval.backends.rows import Rows
 
 if TYPE_CHECKING:
     from gpueval.backends.numpy.backend import NumpyBackend
 
 _MOST_IN_BLOCK = 1 << 16  # so that a block's sum of places fits in 32 bits
-
-
-def _present(xp: Any, rows: Rows) -> tuple[np.ndarray, ...]:
-    return rows[:2] if rows.weight is None else rows[:3]
-
-
-def rank_packed(backend: NumpyBackend, rows: Rows, integer_mass: bool) -> Packed | None:
-    """None if there are no rows, or their scores fit no key."""
-    if not rows.y_true.size:
-        return None
-    weight = rows.weight
-    all_present = weight is None or (
-        weight.dtype == np.float64 and 0 < (extent := backend.extent(weight))[0] <= extent[1] < math.inf
-    )
-    if not (all_present and rows.mask is None and rows.ignore is None and rows.axes == 1):
-        if not (present := backend.map(_present, rows)):
-            return None
-        rows = Rows(*present)._replace(names=rows.names)
-    if not (found := keys_of(backend, rows)):
-        return None
-    keys, layout = found
-    weight = None if rows.weight is None else backend.take(rows.weight, backend.argsort(keys))
-    sort_in_place(keys)  # quicker than gathering them
-    return (
-        Packed(backend, keys, layout) if weight is None else WeightedPacked(backend, keys, layout, weight, integer_mass)
-    )
 
 
 class Block(NamedTuple):
@@ -62,9 +34,9 @@ class Packed(Ordered):
 
     integer_mass = True
 
-    def __init__(self, backend: NumpyBackend, keys: np.ndarray, layout: Unsigned) -> None:
-        self.backend, self.keys, self.layout = backend, keys, layout
-        spans = _spans(keys, min(backend.block_rows, _MOST_IN_BLOCK))
+    def __init__(self, backend: NumpyBackend, found: SortedKeys) -> None:
+        self.backend, self.keys, self.layout = backend, found.keys, found.layout
+        spans = _spans(self.keys, min(backend.block_rows, _MOST_IN_BLOCK))
         masses = each(self._masses, spans) if len(spans) > 1 else [self._masses(spans[0])]
         self.blocks, tp, fp = [], 0, 0
         for span, (positives, negatives) in zip(spans, masses, strict=True):
@@ -104,7 +76,7 @@ class Packed(Ordered):
         if block.span.stop < len(self.keys):
             tp += block.tp_above
             fp += block.fp_above
-        return Steps(self.layout.decode(keys), tp[1:], fp[1:], tp[:-1], fp[:-1])
+        return Steps(self.layout.decode(KEY_OPS, keys), tp[1:], fp[1:], tp[:-1], fp[:-1])
 
     def map(self, function: StepTerm) -> list[Any]:
         return each(lambda block: function(np, self._steps(block)), self.blocks)
@@ -124,7 +96,7 @@ class Packed(Ordered):
 
     def score_at(self, mass: Any) -> Any:
         rank = max(math.ceil(mass), 1)
-        return self.layout.decode(self.keys[-rank:][:1])[0] if rank <= len(self.keys) else -math.inf
+        return self.layout.decode(KEY_OPS, self.keys[-rank:][:1])[0] if rank <= len(self.keys) else -math.inf
 
 
 class WeightedPacked(Packed):
@@ -132,11 +104,10 @@ class WeightedPacked(Packed):
 
     twice_wins = Ordered.twice_wins
 
-    def __init__(
-        self, backend: NumpyBackend, keys: np.ndarray, layout: Unsigned, weight: np.ndarray, integer_mass: bool
-    ) -> None:
-        self.weight, self.integer_mass = weight, integer_mass
-        super().__init__(backend, keys, layout)
+    def __init__(self, backend: NumpyBackend, found: SortedKeys, integer_mass: bool) -> None:
+        assert found.weight is not None
+        self.weight, self.integer_mass = found.weight, integer_mass
+        super().__init__(backend, found)
 
     def score_at(self, mass: Any) -> Any:
         for block in self.blocks:
@@ -200,8 +171,17 @@ def _twice_wins(keys: np.ndarray, positives: int) -> int:
         return 2 * wins - int(
             (mixed + 1 - keys.searchsorted(tied)) @ (keys.searchsorted(tied + 1, "right") - mixed - 1)
         )
-    is_edge = np.ones(n + 1, bool)
-    np.not_equal(change, 0, out=is_edge[1:-1])
-    edges = is_edge.nonzero()[0]
-    run = is_edge.cumsum(dtype=np.int32).take(mixed)  # the run of equal keys that begins after each mixed place
-    return 2 * wins - int(np.add.reduce((mixed + 1 - edges.take(run - 1)) * (edges.take(run + 1) - mixed - 1)))
+    return 2 * wins - int(np.add.reduce(tied_pairs(change, mixed)))
+
+
+def tied_pairs(change: np.ndarray, mixed: np.ndarray) -> np.ndarray:
+    """The negatives times the positives in each tie that has both.
+
+    `change` is each key xor the next, and `mixed` is where that is 1: at a tie's last negative.
+    """
+    # Places where a key equals the next. Less their own count, those of one run of equal keys all give one number.
+    equal = (change == 0).nonzero()[0]
+    run_of_negatives = mixed - equal.searchsorted(mixed)
+    equal -= np.arange(len(equal))
+    start, middle, stop = (equal.searchsorted(run_of_negatives + later) for later in range(3))
+    return (middle - start + 1) * (stop - middle + 1)

@@ -1,12 +1,13 @@
 """Every primitive that touches n-sized data, for any Array API library."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from array_api_compat import is_torch_array
 
-from gpueval.backends.interop import to_numpy
-from gpueval.backends.ordered import Ordered, Segments
+from gpueval.backends.interop import plain_tensor, to_numpy
+from gpueval.backends.ordered import Ordered
 from gpueval.backends.portable import ranking
 from gpueval.backends.portable.accumulators import Counter, Log, Totals
 from gpueval.backends.portable.blocks import Index, block_indices, load_block
@@ -17,6 +18,11 @@ _BLOCKS_PER_WAVE = 256
 FEW_RANGES = 8
 
 
+class HalfBins(NamedTuple):
+    scores: np.ndarray  # the float64 value of each bin
+    place: Callable[[Any, Array], Array]  # in a row program, `place(xp, rows.y_pred)` is the bin of each score
+
+
 class Backend:
     """One array library on one device. Use its arrays inside `with backend:`, which selects the caller's stream."""
 
@@ -24,6 +30,7 @@ class Backend:
     defers = False  # must `stage` leave bad values for `read` to report, rather than wait for the device?
     block_rows = 1 << 22
     block_values = 1 << 24
+    sort_values = 1 << 22  # columns are ranked together until they hold this many scores
 
     def __init__(self, xp: Any, device: Any, ops: Ops | None = None) -> None:
         self.xp, self.device, self.ops = xp, device, ops or Ops(xp, device)
@@ -43,9 +50,8 @@ class Backend:
 
     def asarray(self, x: Any) -> Array:
         """A caller's array, or a NumPy one, as an array of `xp` on this device."""
-        if type(x).__module__.partition(".")[0] in self.xp.__name__.split(".") and x.device == self.device:
-            x = x.detach() if hasattr(x, "detach") else x
-        else:
+        x = plain_tensor(x) if is_torch_array(x) else x
+        if type(x).__module__.partition(".")[0] not in self.xp.__name__.split(".") or x.device != self.device:
             host = to_numpy(x)
             if host.dtype.kind in "fV" and host.itemsize < 4:
                 host = host.astype(np.float32)
@@ -71,6 +77,10 @@ class Backend:
     def widen_half(self, x: Array) -> Array:
         narrow = self.kind(x) == "f" and self.xp.finfo(x.dtype).bits < 32
         return self.xp.astype(x, self.xp.float32) if narrow else x
+
+    def half_bins(self, x: Array) -> HalfBins | None:
+        """A bin for each value of `x`, if it holds 16-bit floats and a stream should count rather than keep them."""
+        return None
 
     # Work in pieces
 
@@ -131,8 +141,12 @@ class Backend:
         """Order the scores `y_pred`, with 0/1 labels `y_true`. `integer_mass` says that the weights are counts."""
         return ranking.rank(self, rows, integer_mass=integer_mass or rows.weight is None)
 
-    def rank_groups(self, rows: Rows, n_groups: int) -> Segments:
-        """As `rank`, within each of the groups 0..n_groups-1."""
+    def rank_groups(self, rows: Rows, n_groups: int) -> Ordered:
+        """As `rank`, within each segment: one for each of the groups 0..n_groups-1, which may be empty.
+
+        If `y_pred` has columns, each group has a segment for each, and the rows need no groups if `n_groups` is 1.
+        Then weights are per row or per score, and so are labels: a row's label is the number of its positive column.
+        """
         return ranking.rank_groups(self, rows, n_groups)
 
     # Passes over plain vectors
@@ -152,7 +166,7 @@ class Backend:
         return self.xp.take(x, index, axis=0)
 
     def sort(self, keys: Array) -> Array:
-        """int64 `keys` in ascending order. They may be overwritten."""
+        """Integers, or floats with no NaN, in ascending order. They may be overwritten."""
         return self.xp.sort(keys, stable=False)
 
     def unsort(self, values: Array, order: Array) -> Array:
@@ -182,7 +196,10 @@ class Backend:
         return parts[0] if len(parts) == 1 else xp.concat(parts)
 
     def factorize(self, x: Array) -> tuple[Array, Array]:
-        """Integer codes, and the ascending distinct values that they index. `x` is a vector with no NaN."""
+        """Integer codes, and the ascending distinct values that they index, which may be on the host already.
+
+        `x` is a vector with no NaN.
+        """
         values, codes = self.xp.unique_inverse(self.ops.comparable(self.widen_half(x)))
         order = self.xp.argsort(values)  # the standard does not promise sorted values
         return self.take(self.xp.argsort(order), codes), self.take(values, order)

@@ -1,11 +1,11 @@
-"""Order any scores, with weights or groups: argsort, gather, cumulative sum."""
+"""Order any scores, with weights or segments, by argsort, gather and cumulative sum: the definition of a ranking."""
 
 from __future__ import annotations
 
 import math
 from typing import TYPE_CHECKING, Any
 
-from gpueval.backends.ordered import Segments, Steps, StepTable
+from gpueval.backends.ordered import Segments, Steps, StepTable, turned
 from gpueval.backends.rows import Array, Rows
 from gpueval.checks import BINARY, NOT_NAN
 
@@ -13,9 +13,34 @@ if TYPE_CHECKING:
     from gpueval.backends.portable.backend import Backend
 
 
-def turned(xp: Any, x: Array) -> Array:
-    """Values in the opposite order, exactly: so that a key ascends from the best score, and back."""
-    return 0.0 - x if xp.isdtype(x.dtype, "real floating") else ~x
+def end_to_end(backend: Backend, rows: Rows, *, segments: bool = True) -> Rows:
+    """Rows with several scores each, as one row for each score, whose group is its segment in `rank_groups`."""
+    xp, shape = backend.xp, rows.y_pred.shape
+    column = xp.arange(shape[1], dtype=xp.int64, device=backend.device)
+
+    def flat(x: Array) -> Array:
+        return None if x is None else xp.reshape(xp.broadcast_to(x if x.ndim == 2 else x[:, None], shape), (-1,))
+
+    def beside_columns(x: Array) -> Array:
+        return xp.astype(x, xp.int64, copy=False)[:, None]
+
+    label = rows.y_true if rows.y_true.ndim == 2 else beside_columns(rows.y_true) == column
+    segment = column[None, :] if rows.group is None else beside_columns(rows.group) * shape[1] + column
+    arrays = label, rows.y_pred, rows.weight, rows.mask, segment if segments else None
+    return Rows(*map(flat, arrays))._replace(names=rows.names)
+
+
+def _as_they_are(xp: Any, rows: Rows) -> tuple[Array, ...]:
+    return tuple(x for x in (rows.y_true, rows.y_pred, rows.weight, rows.group) if x is not None)
+
+
+def present_rows(backend: Backend, rows: Rows) -> Rows:
+    """The rows that are not absent, along one axis, with their weights checked and widened."""
+    if not (arrays := list(backend.map(_as_they_are, rows))):
+        none = backend.xp.zeros(0, dtype=backend.xp.float64, device=backend.device)
+        return Rows(none, none)
+    group = None if rows.group is None else arrays.pop()
+    return Rows(*arrays)._replace(group=group, names=rows.names)
 
 
 def _sortable(xp: Any, rows: Rows) -> tuple[Array, ...]:
@@ -70,6 +95,8 @@ def rank(backend: Backend, rows: Rows, *, integer_mass: bool) -> StepTable:
 
 
 def rank_groups(backend: Backend, rows: Rows, n_groups: int) -> Segments:
+    if rows.y_pred.ndim > rows.axes:
+        rows, n_groups = end_to_end(backend, rows), n_groups * rows.width
     xp, take, columns = backend.xp, backend.take, backend.map(_sortable, rows)
     if not columns:
         none = xp.zeros(0, dtype=xp.float64, device=backend.device)

@@ -6,32 +6,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends import HOST, Rows
+from gpueval.backends import HOST, Array, Rows
 from gpueval.backends.numpy.packed import Packed
-from gpueval.backends.ordered import Ordered, Steps, StepTerm
+from gpueval.backends.ordered import Mass, Ordered, Segments, Steps, StepTerm
+from gpueval.backends.portable.ranking import rank_groups
 from gpueval.integrations.dask.allocator import reusing_memory
 from gpueval.integrations.dask.runs import Run, rows_of, stretches_of
 
 _TABLE_COST = 6  # a step of a table takes the room of this many keys
-Above = tuple[Any, Any]  # the positive and the negative mass that comes before a block
+Above = tuple[Mass, Mass]  # the positive and the negative mass that comes before a block
 
 
 class Totals(NamedTuple):
     """A block's masses, as Python integers if they are counts; or as vectors, one entry for each of its `groups`."""
 
-    positives: Any
-    negatives: Any
-    twice_wins: Any = None
-    groups: Any = None
+    positives: Mass
+    negatives: Mass
+    twice_wins: Mass = None
+    groups: Array = None
 
 
 @dataclass
 class Block:
     totals: Totals
-    ordered: Any  # an `Ordered`; `Segments` if there are groups
+    ordered: Ordered
 
     def __sizeof__(self) -> int:
-        held = [*vars(self.ordered).values(), *(self.ordered.steps if self.totals.groups is not None else ())]
+        held = [*vars(self.ordered).values(), *(self.ordered.steps if isinstance(self.ordered, Segments) else ())]
         return sum(x.nbytes for x in held if isinstance(x, np.ndarray))
 
     def map(self, function: StepTerm, above: Above) -> list[Any]:
@@ -39,6 +40,7 @@ class Block:
 
     def by_group(self, reduce: Callable[..., np.ndarray], term: StepTerm, above: Above) -> list[np.ndarray]:
         """Only the block's last group can have begun in a block before it."""
+        assert isinstance(self.ordered, Segments)
         group, n_groups, groups = self.ordered.group, self.ordered.n_groups, self.totals.groups
         continued = group == n_groups - 1
         steps = _shifted(self.ordered.steps, above[0] * continued, above[1] * continued)
@@ -77,7 +79,7 @@ def ranked_range(edges: np.ndarray, integer_mass: bool, runs: list[Run]) -> Rang
 def _block(rows: Rows, integer_mass: bool) -> Block:
     if rows.group is not None:
         codes, groups = HOST.factorize(rows.group)
-        segments = HOST.rank_groups(rows._replace(group=codes), len(groups))
+        segments = rank_groups(HOST, rows._replace(group=codes), len(groups))  # `by_group` needs stored steps
         return Block(Totals(segments.positives, segments.negatives, groups=groups), segments)
     ordered = HOST.rank(rows, integer_mass=integer_mass)
     if isinstance(ordered, Packed) and _mostly_ties(ordered.keys):
@@ -92,7 +94,7 @@ def _mostly_ties(keys: np.ndarray) -> bool:
     return int(np.count_nonzero((before ^ after) > 1)) * _TABLE_COST < len(after)
 
 
-def _twice_wins(ordered: Ordered) -> Any:
+def _twice_wins(ordered: Ordered) -> Mass:
     if not ordered.integer_mass or 2 * ordered.positives * ordered.negatives < 2**63:
         return ordered.twice_wins()
     table = ordered.table()  # merged ties have taken the pairs past 64 bits

@@ -8,12 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpueval.backends import HOST
-from gpueval.backends.ordered import Ordered, StepTerm
+from gpueval.backends.ordered import Mass, Ordered, StepTerm
 from gpueval.inputs.task import Task
 from gpueval.integrations.dask.parts import Parts
 from gpueval.integrations.dask.ranges import Above, Block, Range, Totals
 from gpueval.once import once
-from gpueval.summaries.ranking import Ranking
+from gpueval.summaries.ranking import Columns, Ranking
 
 
 class _OnWorkers(Ordered):
@@ -53,13 +53,13 @@ class Ranged(_OnWorkers):
     def map(self, function: StepTerm) -> list[Any]:
         return self.visit(partial(Block.map, function=function))
 
-    def twice_wins(self) -> Any:
+    def twice_wins(self) -> Mass:
         pairs = zip(self.totals, self.above, strict=True)
         return (sum if self.integer_mass else math.fsum)(
             block.twice_wins + 2 * tp * block.negatives for block, (tp, _) in pairs
         )
 
-    def score_at(self, mass: Any) -> Any:
+    def score_at(self, mass: Mass) -> Mass:
         """Asks the one block that holds the answer."""
         ends = [tp + fp for tp, fp in (*self.above[1:], (self.positives, self.negatives))]
         block = _OneBlock(self, int(np.searchsorted(ends, mass)))
@@ -88,7 +88,9 @@ class RangedGroups(_OnWorkers):
             self.positives[groups] += positives
             self.negatives[groups] += negatives
 
-    def _reduced(self, term: StepTerm, within: Any, between: np.ufunc, empty: float) -> np.ndarray:
+    def _reduced(
+        self, term: StepTerm, within: Callable[..., np.ndarray], between: np.ufunc, empty: float
+    ) -> np.ndarray:
         result = np.full(len(self.positives), empty)
         for block, values in zip(
             self.totals, self.visit(partial(Block.by_group, reduce=within, term=term)), strict=True
@@ -103,7 +105,7 @@ class RangedGroups(_OnWorkers):
         return self._reduced(term, HOST.binmax, np.maximum, -np.inf)
 
 
-def _no_rows(column: int) -> NoReturn:
+def _no_rows(columns: Columns) -> NoReturn:
     raise ValueError("This metric needs the rows on one machine, so it cannot be distributed.")
 
 
@@ -137,6 +139,6 @@ class RangedRanking(Ranking):
     def within_groups(self) -> Ordered:
         return self.ordered([0], "groups")
 
-    def each(self, formula: Callable[[Ordered], Any]) -> np.ndarray:
+    def each(self, formula: Callable[[Ordered], Mass]) -> np.ndarray:
         with np.errstate(all="ignore"):  # not on gpueval's threads, which would not know the caller's client
             return np.stack([formula(column) for column in self.columns], axis=-1)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpueval.backends import HOST, Rows
+from gpueval.summaries.ties import merged_ties, sorted_by_label
 
 _TIE_STRIDE = 64  # a tie of twice this many rows is always merged
 
@@ -61,46 +62,29 @@ class Marks(NamedTuple):
 
 def run_of(rows: Rows) -> Run:
     """Sort one column's checked rows, which are on the host and have boolean labels."""
-    score, stretches = HOST.widen_half(rows.y_pred), []
-    for positive in (False, True):
-        index = HOST.nonzero(rows.y_true if positive else ~rows.y_true)
-        if not len(index):
-            continue
-        own = HOST.ops.comparable(HOST.take(score, index))
-        if rows.weight is None and rows.group is None:
-            stretches += _merging_ties(Stretch(positive, HOST.sort(own)))
-            continue
-        order = HOST.argsort(own)
-        if rows.group is not None:
-            order = order.take(HOST.argsort(rows.group.take(index).take(order)))
-        weight, group = (None if x is None else x.take(index).take(order) for x in (rows.weight, rows.group))
-        stretches += _merging_ties(Stretch(positive, _keys(own.take(order), group), weight))
-    return Run(stretches)
+    return Run([one for label, own in sorted_by_label(HOST, rows).items() for one in _stretches(label, own)])
 
 
-def _keys(score: np.ndarray, group: np.ndarray | None) -> np.ndarray:
-    if group is None:
-        return score
-    key = np.empty(len(score), [("group", np.int32), ("score", score.dtype)])
-    key["group"], key["score"] = group, score
+def _keys(rows: Rows) -> np.ndarray:
+    if rows.group is None:
+        return rows.y_pred
+    key = np.empty(len(rows.y_pred), [("group", np.int32), ("score", rows.y_pred.dtype)])
+    key["group"], key["score"] = rows.group, rows.y_pred
     return key
 
 
-def _merging_ties(stretch: Stretch) -> list[Stretch]:
-    """A tie cannot be split between ranges, so each long one becomes a single weighted row."""
-    positive, key, weight = stretch
-    if weight is not None:
-        starts = np.flatnonzero(np.append(True, key[1:] != key[:-1]))
-        return [stretch if len(starts) == len(key) else Stretch(positive, key[starts], np.add.reduceat(weight, starts))]
+def _stretches(positive: bool, rows: Rows) -> list[Stretch]:
+    """One label's sorted rows. A tie cannot be split between ranges, so each long one becomes a single weighted row."""
+    key = _keys(rows)
     marks = key[::_TIE_STRIDE]
-    repeated = marks[1:] == marks[:-1]
-    if not len(tied := marks[1:][repeated & ~np.append(False, repeated[:-1])]):
-        return [stretch]
-    starts, stops = key.searchsorted(tied), key.searchsorted(tied, "right")
-    lengths = np.diff(np.stack([starts, stops], axis=1).ravel(), prepend=0, append=len(key))
-    rest = key[np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)]
-    merged = Stretch(positive, tied, (stops - starts).astype(np.float64))
-    return [merged, Stretch(positive, rest)] if len(rest) else [merged]
+    if not (marks[1:] == marks[:-1]).any():
+        return [Stretch(positive, key, rows.weight)]
+    ties = merged_ties(HOST, rows)
+    if rows.weight is not None:
+        return [Stretch(positive, _keys(ties), ties.weight)]
+    long = ties.weight > _TIE_STRIDE  # the other rows are quicker to rank if they stay without a weight
+    merged = Stretch(positive, _keys(ties)[long], ties.weight[long])
+    return [merged] if long.all() else [merged, Stretch(positive, key[(~long).repeat(ties.weight.astype(np.int64))])]
 
 
 def rows_of(stretches: Sequence[Stretch]) -> Rows:

@@ -30,6 +30,8 @@ def every_template():
     added(backend.totals(("sum", "max"), (4100,)), lambda xp, rows: ([xp.wide(rows.y_true)] * 2, None), [rows])
     for dtype in (np.float32, np.float64):
         backend.rank(Rows(backend.asarray(np.arange(2)), backend.asarray(np.ones(2, dtype)))).table()
+    ones = backend.asarray(np.ones((2, 3), np.float32))
+    backend.rank_groups(Rows(ones, ones, ones), 1)
     backend.binmax(backend.asarray(np.arange(2)), 2, backend.asarray(np.ones(2)))
     return kernels
 

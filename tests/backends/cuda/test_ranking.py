@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gpueval.backends import HOST, Rows
-from gpueval.backends.cuda.ranking import Packed
+from gpueval.backends.cuda.ranking import Keyed
 from gpueval.checks import BadValue
 from tests.backends.cuda.compare import device_array, placed
 
@@ -51,13 +51,13 @@ def test_rank(cuda, name):
     scores, key_bytes = SCORES[name]
     labels = np.random.default_rng(1).integers(0, 2, len(scores))
     found = assert_same_ranking(cuda, Rows(labels, scores))
-    assert (found.keys.itemsize if isinstance(found, Packed) else None) == key_bytes
+    assert (found.sorted.keys.itemsize if isinstance(found, Keyed) else None) == key_bytes
 
 
 def test_rank_with_absent_rows_and_with_weights(cuda):
     rng, scores = np.random.default_rng(1), SCORES["signed subnormal"][0]
     labels, mask = rng.integers(0, 2, N), rng.random(N) < 0.5
-    assert isinstance(assert_same_ranking(cuda, Rows(labels, np.where(mask, scores, np.nan), mask=mask)), Packed)
+    assert isinstance(assert_same_ranking(cuda, Rows(labels, np.where(mask, scores, np.nan), mask=mask)), Keyed)
     assert_same_ranking(cuda, Rows(labels, scores, mask=np.zeros(N, bool)))
     assert_same_ranking(cuda, Rows(labels, scores, weight=rng.integers(0, 4, N) / 4))
 

@@ -65,7 +65,7 @@ def test_every_sixteen_bit_float_widens_exactly(cuda, dtype):
         results = backend.map(lambda xp, rows: (xp.half_bits(rows.y_true), xp.wide(rows.y_true), rows.y_true), Rows(x))
         found_bits, wide, single = map(backend.to_host, results)
     np.testing.assert_array_equal(found_bits, bits)
-    np.testing.assert_array_equal(wide, backend.half_values(x))
+    np.testing.assert_array_equal(wide, backend.half_bins(x).scores)
     np.testing.assert_array_equal(single, bits.view(dtype).astype(np.float32))
     assert backend.half_values(results[2]) is None
 
