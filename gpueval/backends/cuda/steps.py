@@ -41,7 +41,7 @@ def trace(
     places = [f"terms[{number}]" for number in range(len(sums) + len(maxima))]
     definitions = f"constexpr int SUMS = {len(sums)}, TERMS = {len(places)};"
     places += [f"args.table[{row} * args.table_stride + step.number]" for row in range(len(kept))]
-    names, lines = dict[int, str](), list[str]()
+    names, lines = dict[int | str, str](), list[str]()
     for place, value in zip(places, values, strict=True):
         name = writer._emit(value, names, lines)
         lines.append(f"{place} = {name};")

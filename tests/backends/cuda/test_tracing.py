@@ -67,7 +67,7 @@ def test_every_sixteen_bit_float_widens_exactly(cuda, dtype):
     np.testing.assert_array_equal(found_bits, bits)
     np.testing.assert_array_equal(wide, backend.half_bins(x).scores)
     np.testing.assert_array_equal(single, bits.view(dtype).astype(np.float32))
-    assert backend.half_values(results[2]) is None
+    assert backend.half_bins(results[2]) is None
 
 
 def test_float32_converts_exactly_both_ways(cuda):
