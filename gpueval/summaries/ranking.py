@@ -14,7 +14,7 @@ from gpueval.once import once
 from gpueval.summaries.reading import Reading
 
 Columns = int | slice
-_FEWEST_TOGETHER = 8  # columns. Fewer are so long that each is as quick to rank alone.
+_FEWEST_TOGETHER = 32  # columns. Fewer are so long that each is as quick to rank alone.
 
 
 class Ranking:

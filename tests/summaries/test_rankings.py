@@ -20,6 +20,7 @@ K, N = 19, 120
 def several_sorts(on, monkeypatch):
     """Room for 8 columns in a sort, so that the last sort has fewer."""
     monkeypatch.setattr(type(on.backend), "sort_values", 8 * N)
+    monkeypatch.setattr("gpueval.summaries.ranking._FEWEST_TOGETHER", 2)
 
 
 def class_scores():

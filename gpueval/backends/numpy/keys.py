@@ -96,13 +96,15 @@ def _keys(backend: NumpyBackend, rows: Rows) -> tuple[Layout, np.ndarray] | None
     """The first layout that fits every score, and each score's checked key in it. NaN fits none."""
     for layout in layouts_for(rows.y_pred.dtype):
         try:
-            return layout, _keys_in(backend, rows, layout)
+            return layout, keys_in(backend, rows, layout)
         except _Misfit:
             continue
     return None
 
 
-def _keys_in(backend: NumpyBackend, rows: Rows, layout: Layout) -> np.ndarray:
+def keys_in(backend: NumpyBackend, rows: Rows, layout: Layout) -> np.ndarray:
+    """Each score's checked key, in the rows' order."""
+
     def pack(label: np.ndarray, score: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         # The copy of a strided column pays, because a layout reads its scores more than once.
         unlabelled = layout.encode(KEY_OPS, np.ascontiguousarray(backend.widen_half(score)))

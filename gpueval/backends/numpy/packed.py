@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends.numpy.keys import KEY_OPS, SortedKeys
+from gpueval.backends.numpy.keys import KEY_OPS, SortedKeys, keys_in
 from gpueval.backends.numpy.threads import each
 from gpueval.backends.ordered import Ordered, Steps, StepTable, StepTerm
+from gpueval.backends.rows import Rows
 
 if TYPE_CHECKING:
     from gpueval.backends.numpy.backend import NumpyBackend
@@ -88,6 +89,19 @@ class Packed(Ordered):
         arrays = self.backend.collect(columns, [None, *self.blocks], len(self.keys) + 1)
         return StepTable(self.backend, *arrays, integer_mass=self.integer_mass)
 
+    def of_rows(self, rows: Rows, negative: StepTerm, positive: StepTerm) -> np.ndarray:
+        order, values = self.backend.argsort(keys_in(self.backend, rows, self.layout)), np.empty(len(self.keys))
+
+        def write(block: Block) -> None:
+            keys, steps = self.keys[block.span][::-1], self._steps(block)
+            cells = np.zeros(len(keys), np.int64)
+            np.cumsum((keys[1:] ^ keys[:-1]) > 1, out=cells[1:])
+            cells += (keys & 1).astype(np.int64) * len(steps.tp)
+            values[order[block.span][::-1]] = np.concatenate([negative(np, steps), positive(np, steps)]).take(cells)
+
+        each(write, self.blocks)
+        return values
+
     def twice_wins(self) -> Any:
         def with_those_above(block: Block) -> int:
             return _twice_wins(self.keys[block.span], block.positives) + 2 * block.tp_above * block.negatives
@@ -163,25 +177,22 @@ def _twice_wins(keys: np.ndarray, positives: int) -> int:
     places *= _places(keys.dtype)[:n]
     wins = int(np.add.reduce(places, dtype=keys.dtype)) - positives * (positives - 1) // 2
     change = keys[1:] ^ keys[:-1]
-    mixed = (change == 1).nonzero()[0]  # a negative, then a positive with the same score
-    if not len(mixed):
+    is_mixed = change == 1  # a negative, then a positive with the same score
+    if not (ties := np.count_nonzero(is_mixed)):
         return 2 * wins
-    if len(mixed) * 64 < n:
-        tied = keys[mixed]
-        return 2 * wins - int(
-            (mixed + 1 - keys.searchsorted(tied)) @ (keys.searchsorted(tied + 1, "right") - mixed - 1)
-        )
-    return 2 * wins - int(np.add.reduce(tied_pairs(change, mixed)))
+    if ties * 64 < n:
+        tied = keys.take(first := is_mixed.nonzero()[0])
+        first += 1
+        start, stop = keys.searchsorted(tied), keys.searchsorted(tied + 1, "right")
+    else:
+        start, first, stop = mixed_ties(change)
+    return 2 * wins - int(np.add.reduce((first - start) * (stop - first)))
 
 
-def tied_pairs(change: np.ndarray, mixed: np.ndarray) -> np.ndarray:
-    """The negatives times the positives in each tie that has both.
-
-    `change` is each key xor the next, and `mixed` is where that is 1: at a tie's last negative.
-    """
-    # Places where a key equals the next. Less their own count, those of one run of equal keys all give one number.
-    equal = (change == 0).nonzero()[0]
-    run_of_negatives = mixed - equal.searchsorted(mixed)
-    equal -= np.arange(len(equal))
-    start, middle, stop = (equal.searchsorted(run_of_negatives + later) for later in range(3))
-    return (middle - start + 1) * (stop - middle + 1)
+def mixed_ties(change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where each tie with both labels starts, has its first positive, and stops. `change` is each key xor the next."""
+    is_edge = np.ones(len(change) + 2, bool)
+    np.not_equal(change, 0, out=is_edge[1:-1])
+    edges = is_edge.nonzero()[0]  # of the runs of equal keys
+    run = (change.take(edges[1:-1] - 1) == 1).nonzero()[0]
+    return edges.take(run), edges[1:].take(run), edges[2:].take(run)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpueval.backends.numpy.keys import KEY_OPS, SortedKeys
-from gpueval.backends.numpy.packed import tied_pairs
+from gpueval.backends.numpy.packed import mixed_ties
 from gpueval.backends.numpy.threads import each
 from gpueval.backends.ordered import Mass, Ordered, Steps, StepTerm
 
@@ -110,10 +110,11 @@ class PackedSegments(Ordered):
         wins = np.add.reduceat(places, starts, dtype=np.int64) - positives * starts - positives * (positives - 1) // 2
         change = keys[1:] ^ keys[:-1]
         change[starts[1:] - 1] = 2  # no tie reaches into the next segment
-        mixed = (change == 1).nonzero()[0]
-        if not len(mixed):
+        if not (change == 1).any():
             return 2 * wins
-        return 2 * wins - np.diff(np.append(0, tied_pairs(change, mixed).cumsum())[mixed.searchsorted(block.edges)])
+        start, first, stop = mixed_ties(change)
+        tied = np.append(0, ((first - start) * (stop - first)).cumsum())
+        return 2 * wins - np.diff(tied[start.searchsorted(block.edges)])
 
     def score_at(self, mass: Mass) -> np.ndarray:
         if self.weight is not None:

@@ -7,7 +7,7 @@ import array_api_compat
 import numpy as np
 
 from gpueval.backends.interop import numpy_to_jax
-from gpueval.backends.portable.backend import Backend
+from gpueval.backends.portable.backend import Backend, HalfBins
 from gpueval.backends.rows import Array, Program, Rows
 from gpueval.backends.sharded.accumulators import ShardedCounter, ShardedLog, ShardedTotals, joined
 from gpueval.backends.sharded.array import Sharded, gather, split
@@ -81,8 +81,8 @@ class ShardedBackend(_Gathering):
     def kind(self, x: Array) -> str:
         return self.home.kind(_first_shard(x))
 
-    def half_values(self, x: Array) -> np.ndarray | None:
-        return self._plain.half_values(_first_shard(x))
+    def half_bins(self, x: Array) -> HalfBins | None:
+        return self._plain.half_bins(_first_shard(x))
 
     def widen_half(self, x: Array) -> Array:
         if isinstance(x, Sharded):
