@@ -128,7 +128,8 @@ class ScoreStream:
             with log.backend as backend:
                 if values := log.read():
                     if backend.place != self.backend.place:
-                        values = tuple(backend.to_host(x) for x in values)
+                        between_gpus = backend.defers and self.backend.defers
+                        values = tuple(map(self.backend.asarray if between_gpus else backend.to_host, values))
                     logged.append(self.recipe.as_rows(values, grouped=self.grouped))
         if self.capacity and _length(logged) + (0 if self.bins else self._counted()) > self.capacity:
             raise over_capacity(self.capacity)

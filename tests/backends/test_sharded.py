@@ -136,9 +136,9 @@ def test_a_bad_value_in_one_shard_changes_no_other(monkeypatch):
     with pytest.raises(ValueError, match="y_pred contains NaN"):
         evaluator.update(on([1, 1]), on([0.0, np.nan]))
     assert evaluator.compute() == {"accuracy": 0.75, "roc_auc": 0.875}
-    evaluator.update(on([0, 1, 1, 0]), on([0.25, 0.75, 0.25, 0.0]))
     with pytest.raises(ValueError, match="capacity=6"):
-        evaluator.compute()
+        evaluator.update(on([0, 1, 1, 0]), on([0.25, 0.75, 0.25, 0.0]))
+    assert evaluator.compute() == {"accuracy": 0.75, "roc_auc": 0.875}
 
 
 def test_rows_of_another_process_are_refused(monkeypatch):

@@ -1,4 +1,4 @@
-"""From rows to their sorted keys, with no wait for the device: failed checks are read with the first result."""
+"""From rows to their sorted keys. Unless they are very many, failed checks are read only with the first result."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gpueval.backends.cuda.backend import CudaBackend
 
 _WRITE = Write()
+_LONG_SORT = 1 << 23  # keys, from which a wait costs far less than sorting rows that have failed a check
 
 
 class SortedKeys(NamedTuple):
@@ -118,6 +119,8 @@ def sorted_keys(
         }
         rows = rows._replace(axes=2, **views)
     keys, *segments = _written(backend, program, rows, state, blank=bool(wanted))
+    if keys.size >= _LONG_SORT:
+        state.read()
     if packing is not None:
         driver.sort(keys)
         keys, *beside = _written(backend, _Split(packing, wanted), Rows(keys, table=weights), state)

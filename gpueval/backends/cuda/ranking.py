@@ -5,15 +5,15 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from gpueval.backends.cuda.keys import SortedKeys, sorted_keys
+from gpueval.backends.cuda.keys import sorted_keys
 from gpueval.backends.cuda.sources import BLOCK, assemble
 from gpueval.backends.cuda.state import State
 from gpueval.backends.cuda.steps import trace
-from gpueval.backends.keys import MISFIT, layouts_for
+from gpueval.backends.keys import MISFIT, Layout, layouts_for
 from gpueval.backends.ordered import Cut, Marks, Mass, Ordered, Steps, StepTable, StepTerm, won_pairs
 from gpueval.backends.portable.ranking import present_rows
 from gpueval.backends.rows import Array, Rows
@@ -48,17 +48,13 @@ def rank_keys(backend: CudaBackend, rows: Rows, n_groups: int | None, integer_ma
     n_segments = None if n_groups is None else n_groups * rows.width
     if not rows.y_pred.size or (n_segments or 1) >= 2**31:
         return None
-    for layout in layouts_for(rows.y_pred.dtype, signed_first=True):  # a misfit is found only after the sort
+    for layout in layouts_for(rows.y_pred.dtype, signed_first=True):  # since a misfit can waste a sort
         state = State(backend.driver, _room(backend, n_segments or 1, _TALLIES))
-        ordered = Keyed(backend, sorted_keys(backend, rows, layout, state, n_segments), n_segments)
         try:
-            ordered.read_totals(state, integer_mass)
+            return Keyed(backend, rows, layout, state, n_segments).with_totals(state, integer_mass)
         except BadValue as bad:
             if bad.check.cause != MISFIT:
                 raise
-            del ordered  # so that the next layout can use its memory
-            continue
-        return ordered
     return None
 
 
@@ -72,11 +68,6 @@ def _source(definitions: str, generated: str, file: str) -> str:
     return assemble(f"constexpr int ITEMS = {_ITEMS};\n{definitions}\n{generated}", "steps.cuh", file)
 
 
-def _by_value(packed: bytes) -> np.ndarray:
-    """A struct of eight-byte members, as the one-element array that CuPy passes by value."""
-    return np.frombuffer(packed, [("words", np.int64, (len(packed) // 8,))])
-
-
 def _addresses(*arrays: Array) -> list[int]:
     return [0 if array is None else array.data.ptr for array in arrays]
 
@@ -86,19 +77,29 @@ class Keyed(Ordered):
 
     backend: CudaBackend
 
-    def __init__(self, backend: CudaBackend, found: SortedKeys, n_segments: int | None) -> None:
+    def __init__(
+        self,
+        backend: CudaBackend,
+        rows: Rows,
+        layout: Layout,
+        state: State,
+        n_segments: int | None,
+        *,
+        numbered: bool = False,
+    ) -> None:
+        found = sorted_keys(backend, rows, layout, state, n_segments, numbered=numbered)
         self.backend, self.sorted, self.n_segments = backend, found, n_segments
         n, tile = found.keys.size, BLOCK * _ITEMS
         self.share = tile * -(-n // (tile * backend.driver.most_blocks))
         self.blocks = -(-n // self.share)
-        self.argument = _by_value(struct.pack("5Q", *_addresses(*found[1:4]), n, self.share))
+        self.argument = np.void(struct.pack("5Q", *_addresses(*found[1:4]), n, self.share))
         weighted = found.weights is not None
         self.definitions = (
             f"typedef u{8 * found.keys.itemsize} Key; typedef {'struct Weight' if weighted else 'i64'} Mass;\n"
             f"constexpr bool WEIGHTED = {weighted:d}, SEGMENTED = {n_segments is not None:d};"
         )
 
-    def read_totals(self, state: State, integer_mass: bool) -> None:
+    def with_totals(self, state: State, integer_mass: bool) -> Self:
         """Find the masses, the pairs won and the number of steps. Raises `BadValue` if a check in `state` failed."""
         keys = self.sorted.keys
         if self.sorted.weights is None and self.n_segments is None:
@@ -111,6 +112,7 @@ class Keyed(Ordered):
         else:
             self.wins, steps, self.positives, self.negatives = self._of_segments(self._walk(*_TOTALS, state=state))
             self.steps, self.integer_mass = int(steps.sum()), integer_mass
+        return self
 
     def _launch(self, name: str, generated: str, file: str, *arguments: Any) -> None:
         with self.backend.driver as driver:
@@ -141,7 +143,7 @@ class Keyed(Ordered):
             besides = backend.asarray(np.stack(traced.besides)) if traced.besides else None
             on_device = None if marks is None else backend.asarray(marks)
             sizes = slots, 0 if marks is None else marks.shape[1], 0 if table is None else table.strides[0] // 8
-            args = _by_value(struct.pack("6Q", *_addresses(besides, on_device, table), *sizes) + traced.constants)
+            args = np.void(struct.pack("6Q", *_addresses(besides, on_device, table), *sizes) + traced.constants)
             generated = f"constexpr bool MARKED = {marks is not None:d};\n{traced.source}"
             arguments = self._shares, args, state.values, state.values[slots * terms :], self.sorted.rows, cells
             self._launch("walk_steps", generated, "steps.cu", self.argument, *arguments)
@@ -188,7 +190,7 @@ class Keyed(Ordered):
     def of_rows(self, rows: Rows, negative: StepTerm, positive: StepTerm) -> Array:
         with self.backend as backend:
             state = State(backend.driver, _room(backend, 1, 1))  # never read, since these rows have passed the checks
-            numbered = Keyed(backend, sorted_keys(backend, rows, self.sorted.layout, state, None, numbered=True), None)
+            numbered = Keyed(backend, rows, self.sorted.layout, state, None, numbered=True)
             table, cells = backend.xp.empty((2, self.steps)), backend.xp.empty(rows.y_pred.size, dtype=np.int64)
             numbered._start_walk([_one], [], 1, state=state, kept=[negative, positive], table=table, cells=cells)
             return backend.take(table.reshape(-1), cells)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 
 from gpueval.backends.numpy.keys import KEY_OPS, SortedKeys, keys_in
 from gpueval.backends.numpy.threads import each
-from gpueval.backends.ordered import Ordered, Steps, StepTable, StepTerm
+from gpueval.backends.ordered import Mass, Ordered, Steps, StepTable, StepTerm
 from gpueval.backends.rows import Rows
 
 if TYPE_CHECKING:
@@ -24,16 +25,17 @@ class Block(NamedTuple):
     """Some keys that split no tie, with the positive and negative mass in them and above them."""
 
     span: slice
-    positives: Any
-    negatives: Any
-    tp_above: Any
-    fp_above: Any
+    positives: Mass
+    negatives: Mass
+    tp_above: Mass
+    fp_above: Mass
 
 
 class Packed(Ordered):
     """Ascending keys of unweighted rows. Among equal scores the negatives come first."""
 
     integer_mass = True
+    backend: NumpyBackend
 
     def __init__(self, backend: NumpyBackend, found: SortedKeys) -> None:
         self.backend, self.keys, self.layout = backend, found.keys, found.layout
@@ -45,7 +47,7 @@ class Packed(Ordered):
             tp, fp = tp + positives, fp + negatives
         self.positives, self.negatives = tp, fp
 
-    def _masses(self, span: slice) -> tuple[Any, Any]:
+    def _masses(self, span: slice) -> tuple[Mass, Mass]:
         keys = self.keys[span]
         if _one_score(keys):
             negatives = int(keys.searchsorted(keys[0] | 1))
@@ -79,7 +81,7 @@ class Packed(Ordered):
             fp += block.fp_above
         return Steps(self.layout.decode(KEY_OPS, keys), tp[1:], fp[1:], tp[:-1], fp[:-1])
 
-    def map(self, function: StepTerm) -> list[Any]:
+    def map(self, function: Callable[[Any, Steps], Any]) -> list[Any]:
         return each(lambda block: function(np, self._steps(block)), self.blocks)
 
     def table(self) -> StepTable:
@@ -102,13 +104,16 @@ class Packed(Ordered):
         each(write, self.blocks)
         return values
 
-    def twice_wins(self) -> Any:
-        def with_those_above(block: Block) -> int:
-            return _twice_wins(self.keys[block.span], block.positives) + 2 * block.tp_above * block.negatives
+    def _twice_wins_within(self, block: Block) -> Mass:
+        return _twice_wins(self.keys[block.span], block.positives)
+
+    def twice_wins(self) -> Mass:
+        def with_those_above(block: Block) -> Mass:
+            return self._twice_wins_within(block) + 2 * block.tp_above * block.negatives
 
         return sum(each(with_those_above, self.blocks)) if len(self.blocks) > 1 else with_those_above(self.blocks[0])
 
-    def score_at(self, mass: Any) -> Any:
+    def score_at(self, mass: Mass) -> Mass:
         rank = max(math.ceil(mass), 1)
         return self.layout.decode(KEY_OPS, self.keys[-rank:][:1])[0] if rank <= len(self.keys) else -math.inf
 
@@ -116,21 +121,35 @@ class Packed(Ordered):
 class WeightedPacked(Packed):
     """The same, with a weight beside each key."""
 
-    twice_wins = Ordered.twice_wins
-
     def __init__(self, backend: NumpyBackend, found: SortedKeys, integer_mass: bool) -> None:
         assert found.weight is not None
         self.weight, self.integer_mass = found.weight, integer_mass
         super().__init__(backend, found)
 
-    def score_at(self, mass: Any) -> Any:
+    def _twice_wins_within(self, block: Block) -> Mass:
+        """Each positive is first counted as beating every negative below it, and then the ties are taken off."""
+        keys, weight = self.keys[block.span], self.weight[block.span]
+        if _one_score(keys):
+            return block.positives * block.negatives
+        positive = weight * (keys & 1).astype(bool)
+        wins, change = self.backend.ops.sum_of_products(positive, (weight - positive).cumsum()), keys[1:] ^ keys[:-1]
+        if not np.count_nonzero(change == 1):
+            return 2 * wins
+        edges = np.stack(mixed_ties(change), axis=1).ravel()
+        masses = np.add.reduceat(weight[: edges[-1]], edges[:-1])
+        return 2 * wins - self.backend.ops.sum_of_products(masses[::3], masses[1::3])
+
+    def twice_wins(self) -> Mass:
+        return Ordered.twice_wins(self) if self._wins_need_integers() else super().twice_wins()
+
+    def score_at(self, mass: Mass) -> Mass:
         for block in self.blocks:
             if (block.tp_above + block.positives) + (block.fp_above + block.negatives) >= mass:
                 steps = self._steps(block)
                 return steps.score[(steps.tp + steps.fp >= mass).argmax()]
         return -math.inf
 
-    def _masses(self, span: slice) -> tuple[Any, Any]:
+    def _masses(self, span: slice) -> tuple[Mass, Mass]:
         keys, weight = self.keys[span], self.weight[span]
         if _one_score(keys):
             negatives = keys.searchsorted(keys[0] | 1)
@@ -164,7 +183,7 @@ def _one_score(keys: np.ndarray) -> bool:
 
 
 @cache
-def _places(dtype: Any) -> np.ndarray:
+def _places(dtype: np.dtype | type) -> np.ndarray:
     return np.arange(_MOST_IN_BLOCK + 1, dtype=dtype)
 
 

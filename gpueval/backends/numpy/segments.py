@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -98,7 +98,7 @@ class PackedSegments(Ordered):
     def max(self, term: StepTerm) -> np.ndarray:
         return self._reduced(term, np.maximum, -np.inf)
 
-    def twice_wins(self) -> Any:
+    def twice_wins(self) -> np.ndarray:
         return super().twice_wins() if self.weight is not None else self._by_segment(self._twice_wins, 0.0)
 
     def _twice_wins(self, block: _Block) -> np.ndarray:
