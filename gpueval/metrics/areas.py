@@ -17,9 +17,14 @@ ONE_CLASS = "{} is undefined when only one class occurs, and is given as NaN."
 NO_POSITIVES = "{} is undefined when no row is positive, and is given as NaN."
 
 
+def _share(ordered: Ordered, part: Mass, whole: Mass, message: str) -> Mass:
+    share = ratio(part, whole, message)
+    return share if ordered.integer_mass else np.minimum(share, 1.0)  # sums of weights can round past the whole
+
+
 def per_pair(ordered: Ordered, mass: Mass, name: str) -> Mass:
     """`mass` as a share of the (positive, negative) pairs."""
-    return ratio(mass, 1.0 * ordered.positives * ordered.negatives, ONE_CLASS.format(name))
+    return _share(ordered, mass, 1.0 * ordered.positives * ordered.negatives, ONE_CLASS.format(name))
 
 
 def area_under_roc(ordered: Ordered) -> Mass:
@@ -47,7 +52,7 @@ def precision_at(xp: Any, tp: Array, fp: Array) -> Array:
 
 def area_under_precision(ordered: Ordered) -> Mass:
     area = ordered.sum(lambda xp, steps: (steps.tp - steps.tp_before) * precision_at(xp, steps.tp, steps.fp))
-    return ratio(area, ordered.positives, NO_POSITIVES.format("Average precision"))
+    return _share(ordered, area, ordered.positives, NO_POSITIVES.format("Average precision"))
 
 
 def widest_gap(ordered: Ordered, corners: bool = False) -> Mass:
@@ -114,11 +119,12 @@ def one_against_one(ranking: Ranking, average: str | None) -> Any:
     balanced = ranking.against_rest((1.0 if first.weight is None else first.weight) / backend.take(on_backend, cell))
     sums, classes = 0.5 * balanced.each(lambda ordered: ordered.twice_wins()), (mass > 0).sum(axis=-1)
     if average == "macro":
-        return ratio(sums.sum(axis=-1), 1.0 * classes * (classes - 1), ONE_CLASS.format("The AUC"))
-    # A pair counts by the sum of its classes' shares. The other class's share is what weighs in the plain one-vs-rest.
-    share = mass / mass.sum(axis=-1, keepdims=True)
-    by_other = ranking.against_rest(first.weight).each(_without_warning(area_under_roc)) * (1 - share)
-    return ratio(np.nansum(share * sums + by_other, axis=-1), 2.0 * (classes - 1).clip(0), ONE_CLASS.format("The AUC"))
+        total, count = sums.sum(axis=-1), 1.0 * classes * (classes - 1)
+    else:  # A pair counts by the sum of its classes' shares. The other class's share is its weight in one-vs-rest.
+        share = mass / mass.sum(axis=-1, keepdims=True)
+        by_other = ranking.against_rest(first.weight).each(_without_warning(area_under_roc)) * (1 - share)
+        total, count = np.nansum(share * sums + by_other, axis=-1), 2.0 * (classes - 1).clip(0)
+    return np.minimum(ratio(total, count, ONE_CLASS.format("The AUC")), 1.0)
 
 
 def highest_tpr(ordered: Ordered, fpr: float, optimistic: bool = False) -> Mass:

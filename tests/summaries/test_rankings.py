@@ -122,3 +122,12 @@ def test_equal_weights_move_no_boundary(on, weight):
         np.testing.assert_allclose(on.host(column), m.gains_table(y, score)[name] * scale, atol=1e-12)
     found = m.calibration_curve(y_, score_, strategy="quantile", **weights)
     np.testing.assert_allclose([*map(on.host, found)], m.calibration_curve(y, score, strategy="quantile"))
+
+
+def test_weights_take_no_perfect_score_past_one(on):
+    random = np.random.default_rng(4)
+    for _ in range(8):
+        y, weight = random.permutation(np.arange(60) % 3), on(random.random(60))
+        for metric in (m.roc_auc_score, m.average_precision_score, m.ks_score):
+            assert 1 - 1e-12 < metric(on(y == 1), on((y == 1) + random.random(60) / 2), sample_weight=weight) <= 1
+        assert 1 - 1e-12 < m.roc_auc_score(on(y), on(np.eye(3)[y]), multi_class="ovo", sample_weight=weight) <= 1
