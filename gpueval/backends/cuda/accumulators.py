@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gpueval.backends.cuda.launch import Launch, prepare
+from gpueval.backends.cuda.layout import layout_of
 from gpueval.backends.cuda.sources import BLOCK, WARP
 from gpueval.backends.cuda.state import State
 from gpueval.backends.cuda.templates import Count, Output, Template, Total, Write
@@ -19,7 +21,6 @@ from gpueval.backends.totals import empty_totals, merge_totals
 if TYPE_CHECKING:
     from gpueval.backends.cuda.backend import CudaBackend
 
-_COUNT, _WRITE = Count(), Write()
 _MOST_SHARED_BYTES = 32 * 1024  # Every GPU allows a block 48 KiB without being asked.
 _SHARED_BYTES_FOR_COPIES = 15 * 1024  # Four blocks then fit in the 64 KiB of an sm_75 processor.
 _MOST_PER_BLOCK = 2**28  # values, so that 32-bit counts cannot wrap even with several cells for each
@@ -29,34 +30,62 @@ def _nothing() -> None:
     return None
 
 
-def _fuse(state: State, template: Template, program: Program, rows: Rows) -> tuple[Launch, Array] | None:
-    """The launch, and where it reports failed checks; None if the program must run unfused."""
-    launch = prepare(state.driver, template, program, rows)
-    faults = None if launch is None else state.faults(launch.checks)
-    return None if launch is None or faults is None else (launch, faults)
+class _Grid(NamedTuple):
+    """What an accumulator adds to a launch."""
+
+    blocks: int
+    arguments: tuple[Array | int, ...]  # The kernel's, after `args` and `faults`.
+    shared_bytes: int = 0
 
 
-def _commit(
-    state: State, launch: Launch, rows: Rows, blocks: int, *more: Any, outputs: Sequence[Array] = (), shared: int = 0
-) -> Commit:
-    def commit() -> None:  # holds on to `rows`, whose memory must outlive the call that queues the kernel
-        with state.driver as driver:
-            state.join()
-            driver.launch(launch.kernel, blocks, (launch.args(rows, outputs), *more), shared)
+class _Launcher:
+    """Launches one template on one state. A stream's batches are mostly alike, so it remembers the latest launch."""
 
-    return commit
+    def __init__(self, state: State, template: Template) -> None:
+        self.state, self.template = state, template
+        self.program: Program | None = None
+        self.latest: Launch | None = None
+        self.faults: Array = None
+        self.grid: _Grid | None = None  # The accumulator keeps its grid here, and a new launch clears it.
+
+    def prepare(self, program: Program, rows: Rows) -> Launch | None:
+        """None if the program must run unfused."""
+        latest, layout = self.latest, layout_of(rows)
+        if latest and program is self.program and layout is latest.layout:
+            return latest
+        if latest and program is self.program and layout and layout.form == latest.layout.form:
+            launch: Launch | None = Launch(latest.traced, latest.kernel, layout)
+        else:
+            launch = prepare(self.state.driver, self.template, program, rows)
+            self.faults = launch and self.state.faults(launch.checks)
+        self.program, self.latest, self.grid = program, None if self.faults is None else launch, None
+        return self.latest
+
+    def commit(self, launch: Launch, grid: _Grid, rows: Rows, outputs: Sequence[Array] = ()) -> Commit:
+        """The commit holds on to `rows`, whose memory must outlive the call that queues the kernel."""
+        return partial(_queue, self.state, launch, grid, rows, outputs, self.faults)
+
+
+def _queue(state: State, launch: Launch, grid: _Grid, rows: Rows, outputs: Sequence[Array], faults: Array) -> None:
+    driver = state.driver
+    if not driver.is_current():
+        with driver:
+            return _queue(state, launch, grid, rows, outputs, faults)
+    state.join()
+    blocks, arguments, shared_bytes = grid
+    return driver.launch(launch.kernel, blocks, (launch.args(rows, outputs), faults, *arguments), shared_bytes)
 
 
 def _copies(table_bytes: int, worthwhile: int) -> int:
     """How many copies of its histogram a block keeps in shared memory: a power of two, or none."""
-    fitting = max(_SHARED_BYTES_FOR_COPIES // max(table_bytes, 1), table_bytes <= _MOST_SHARED_BYTES)
-    return 1 << int(min(fitting, worthwhile, WARP)).bit_length() >> 1
+    fitting = max(_SHARED_BYTES_FOR_COPIES // (table_bytes or 1), table_bytes <= _MOST_SHARED_BYTES)
+    return 1 << min(fitting, worthwhile, WARP).bit_length() >> 1
 
 
 class CudaCounter(Counter):
     def __init__(self, backend: CudaBackend, size: int) -> None:
-        self.backend, self.size, self.state = backend, size, State(backend.driver, size)
-        self.mass = self.state.values
+        self.backend, self.size, self.state = backend, int(size), State(backend.driver, size)
+        self.mass, self.launcher = self.state.values, _Launcher(self.state, Count())
 
     def clear(self) -> None:
         self.state.clear()
@@ -64,14 +93,16 @@ class CudaCounter(Counter):
     def stage(self, program: Program, rows: Rows) -> Commit:
         if 0 in rows.y_true.shape:
             return _nothing
-        if (fused := _fuse(self.state, _COUNT, program, rows)) is None:
+        if (launch := self.launcher.prepare(program, rows)) is None:
             return self._stage_unfused(program, rows)
-        launch, faults = fused
-        values = launch.rows * launch.width
+        return self.launcher.commit(launch, self.launcher.grid or self._plan(launch), rows)
+
+    def _plan(self, launch: Launch) -> _Grid:
+        values, table_bytes = launch.rows * launch.layout.form.width, self.size * launch.traced.cell_bytes
         blocks = launch.blocks(max(self.state.driver.most_blocks, values // _MOST_PER_BLOCK + 1))
-        copies = _copies(self.size * launch.cell_bytes, 4 * values // blocks // max(self.size, 1))
-        shared = int(copies * self.size * launch.cell_bytes)
-        return _commit(self.state, launch, rows, blocks, faults, self.mass, int(self.size), int(copies), shared=shared)
+        copies = _copies(table_bytes, 4 * values // blocks // (self.size or 1))
+        self.launcher.grid = _Grid(blocks, (self.mass, self.size, copies), copies * table_bytes)
+        return self.launcher.grid
 
     def _stage_unfused(self, program: Program, rows: Rows) -> Commit:
         batch = Counter(self.backend, self.size)
@@ -93,13 +124,14 @@ class CudaTotals(Totals):
 
     def __init__(self, backend: CudaBackend, kinds: tuple[str, ...], shape: tuple[int, ...]) -> None:
         super().__init__(backend, kinds, shape)
-        self.template, self.empty = Total(tuple(kinds), tuple(shape)), empty_totals(kinds, shape)
+        self.empty = empty_totals(kinds, shape)
         self.columns = int(math.prod(shape))
         self.span = min(1 << (self.columns - 1).bit_length(), BLOCK)
         self.spans = max(-(-self.columns // self.span), 1)
         self.most_tables = max(backend.driver.most_blocks // self.spans, 1)
         self.used_tables = 0  # `clear` leaves this alone, since a captured graph goes on using them
         self.state = State(backend.driver, self.most_tables * self.empty.size)
+        self.launcher = _Launcher(self.state, Total(tuple(kinds), tuple(shape)))
 
     def clear(self) -> None:
         super().clear()
@@ -108,15 +140,16 @@ class CudaTotals(Totals):
     def stage(self, program: Program, rows: Rows) -> Commit:
         if 0 in rows.y_true.shape:
             return _nothing
-        fused = _fuse(self.state, self.template, program, rows)
-        if fused is None or (self.shape and fused[0].width not in (1, self.columns)):
+        launch = self.launcher.prepare(program, rows)
+        if launch is None or (self.shape and launch.layout.form.width not in (1, self.columns)):
             return super().stage(program, rows)
-        launch, faults = fused
-        tables = min(-(-launch.rows * self.span // launch.tile_rows), self.most_tables)
+        return self.launcher.commit(launch, self.launcher.grid or self._plan(launch), rows)
+
+    def _plan(self, launch: Launch) -> _Grid:
+        tables = min(-(-launch.rows * self.span // launch.traced.tile_rows), self.most_tables)
         self.used_tables = max(self.used_tables, tables)
-        return _commit(
-            self.state, launch, rows, tables * self.spans, faults, self.state.values, self.columns, self.span
-        )
+        self.launcher.grid = _Grid(tables * self.spans, (self.state.values, self.columns, self.span))
+        return self.launcher.grid
 
     def read(self) -> np.ndarray:
         tables = self.state.read(self.used_tables * self.empty.size)[1].reshape(self.used_tables, *self.empty.shape)
@@ -132,7 +165,7 @@ class CudaLog(Log):
 
     def __init__(self, backend: CudaBackend, capacity: int | None) -> None:
         self.backend, self.capacity, self.state = backend, capacity, State(backend.driver, 0)
-        self.size, self.room = 0, 0
+        self.launcher, self.size, self.room = _Launcher(self.state, Write()), 0, 0
         self.outputs: tuple[Output, ...] = ()
         self.buffers: tuple[Array, ...] = ()
 
@@ -143,21 +176,24 @@ class CudaLog(Log):
     def stage(self, program: Program, rows: Rows) -> Commit:
         if 0 in rows.y_true.shape:
             return _nothing
-        driver = self.state.driver
-        if self.capacity is None and driver.is_capturing():
+        if self.capacity is None and self.state.driver.is_capturing():
             raise ValueError("State that grows cannot be captured in a CUDA graph. Set capacity= or bins=.")
-        if (fused := _fuse(self.state, _WRITE, program, rows)) is None:
+        if (launch := self.launcher.prepare(program, rows)) is None:
             return self._stage_unfused(program, rows)
-        launch, faults = fused
-        self._make_room(launch.outputs, launch.rows)
-        blocks = launch.blocks(driver.most_blocks)
-        write = _commit(self.state, launch, rows, blocks, faults, self.state.cursor, self.room, 1, outputs=self.buffers)
+        if launch.outputs is not self.outputs or self.size + launch.rows > self.room:
+            self._make_room(launch.outputs, launch.rows)
+        write = self.launcher.commit(launch, self.launcher.grid or self._plan(launch), rows, self.buffers)
+        size = min(self.size + launch.rows, self.room)
 
         def commit() -> None:
             write()
-            self.size = min(self.size + launch.rows, self.room)
+            self.size = size
 
         return commit
+
+    def _plan(self, launch: Launch) -> _Grid:
+        self.launcher.grid = _Grid(launch.blocks(self.state.driver.most_blocks), (self.state.cursor, self.room, 1))
+        return self.launcher.grid
 
     def _stage_unfused(self, program: Program, rows: Rows) -> Commit:
         part = self.backend.map(program, rows)
@@ -189,7 +225,7 @@ class CudaLog(Log):
             for new, old in zip(grown, self.buffers if self.size else (), strict=False):
                 new[: self.size] = old[: self.size]
             self.state.release()
-        self.outputs, self.buffers, self.room = outputs, grown, room
+        self.outputs, self.buffers, self.room, self.launcher.grid = outputs, grown, room, None
 
     def read(self) -> tuple[Array, ...]:
         size = self.state.read()[0]

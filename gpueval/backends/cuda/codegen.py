@@ -1,52 +1,18 @@
 """Write a traced row program as the C++ that kernels/rows.cuh describes."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gpueval.backends.cuda.tracer import LookupTable, Requirement, Tracer, loaded
-from gpueval.backends.cuda.values import (
-    BOOL,
-    ROWS,
-    ColumnConstants,
-    Pick,
-    Reduction,
-    Untraceable,
-    Value,
-    c_type,
-    convert,
-    stored_type,
-)
+from gpueval.backends.cuda.expressions import Expressions, Names, braced, in_order
+from gpueval.backends.cuda.layout import Form
+from gpueval.backends.cuda.tracer import Requirement, Tracer, loaded
+from gpueval.backends.cuda.values import ROWS, Pick, Reduction, Untraceable, Value, stored_type
+from gpueval.backends.portable.blocks import presence
 from gpueval.backends.rows import ROW_ARRAYS, Rows
-from gpueval.checks import MASK, WEIGHT
+from gpueval.checks import WEIGHT
 
 FIELDS = Rows._fields[:ROW_ARRAYS]
-
-# The C++ name of each value in scope, by its `id`; and of each load that has been made already, by its code.
-Names = dict[int | str, str]
-
-
-class Form(NamedTuple):
-    """All that a trace depends on, of a batch."""
-
-    arrays: tuple[tuple[np.dtype, tuple[int, ...]] | None, ...]  # per field: the dtype, and the shape of one row
-    table: LookupTable | None
-    ignore: int | None
-    names: tuple[str, str]
-    axes: int
-    lanes: int
-    by_column: bool  # does each thread keep to one column, which `load` is given?
-    contiguous: bool = False  # can wide loads be used: along the columns if it `loops`, otherwise across rows?
-
-    @property
-    def loops(self) -> bool:
-        """Does a row have columns to loop over?"""
-        return not self.by_column and any(array and array[1] not in ((), (1,)) for array in self.arrays)
-
-    @property
-    def unroll(self) -> int:
-        return 1 if self.loops else 4
 
 
 class Statement(NamedTuple):
@@ -58,30 +24,19 @@ class Statement(NamedTuple):
 
 def stand_ins(xp: Tracer, form: Form) -> tuple[Rows, Value | None]:
     """The rows that a program sees, as `portable.blocks.load_block` gives them; and whether a row is present."""
-    values: list[Any] = []
-    for field, array in zip(FIELDS, form.arrays, strict=True):
-        if array is None:
-            values.append(None)
-            continue
-        code = f"row.{field}"
-        if _is_pointer(form, array[1]):
-            code = _column_load(field, array[0])
-        values.append(loaded(array[0], (ROWS, *array[1]), code))
+
+    def stand_in(field: str, dtype: np.dtype, row_shape: tuple[int, ...]) -> Value:
+        code = _column_load(field, dtype) if _is_pointer(form, row_shape) else f"row.{field}"
+        return loaded(dtype, (ROWS, *row_shape), code)
+
+    values = [array and stand_in(field, *array) for field, array in zip(FIELDS, form.arrays, strict=True)]
     y_true, y_pred, weight, mask, group, cells = values
-    conditions: list[Any] = [] if mask is None else [convert(mask, BOOL)]
-    if numeric_mask := mask is not None and mask.dtype != BOOL:
-        xp.require("mask", MASK, mask)
-    if form.ignore is not None:
-        conditions.append((y_true if y_true.dtype.kind == "i" else xp.wide(y_true)) != form.ignore)
+    present = presence(xp, mask=mask, weight=weight, y_true=y_true, ignore=form.ignore)
+    for requirement in xp.requirements:  # A row with a bad mask must get as far as the check that reports it.
+        present = xp.logical_or(present, xp.logical_not(requirement.passes))
     if weight is not None:
         weight = xp.wide(weight)
-        conditions.append(weight != 0)
         xp.require("sample_weight", WEIGHT, weight)
-    present = None
-    for condition in conditions:
-        present = condition if present is None else xp.logical_and(present, condition)
-    if numeric_mask:  # a row that is absent for another reason must still get as far as this check
-        present = xp.logical_or(present, xp.logical_not(xp.requirements[0].passes))
     if present is not None and present.ndim != 1:
         raise Untraceable("a mask, a weight or an ignored label per column")
     return Rows(y_true, y_pred, weight, None, group, cells, None, 1, form.table, form.names), present
@@ -95,20 +50,18 @@ def _is_pointer(form: Form, row_shape: tuple[int, ...]) -> bool:
     return not form.by_column and row_shape not in ((), (1,))
 
 
-class Writer:
-    """Writes one program. Afterwards `constants` holds the values of its parameters, in the order of `Args`."""
+class Writer(Expressions):
+    """Writes one row program."""
 
     def __init__(self, form: Form) -> None:
+        super().__init__(form.width)
         self.form = form
-        self.constants: list[Value] = []
-        self.declarations: list[str] = []
-        self.count = 0
 
     def program(
         self, present: Value | None, requirements: list[Requirement], statements: list[Statement], outputs: int
     ) -> str:
         present_lines: list[str] = []
-        present_name = "true" if present is None else self._emit(present, {}, present_lines)
+        present_name = "true" if present is None else self.emit(present, {}, present_lines)
         run_lines = self._run(requirements, statements)
         return "\n".join(
             [
@@ -118,13 +71,11 @@ class Writer:
                 *self._args(outputs),
                 *self._load(),
                 *self._load_neighbours(),
-                "INLINE bool present(const Args& args, const Row& row) {",
-                *_indented([*present_lines, f"return {present_name};"]),
-                "}",
+                *braced(
+                    "INLINE bool present(const Args& args, const Row& row)", [*present_lines, f"return {present_name};"]
+                ),
                 "template <class Fault, class Sink>",
-                "INLINE void run(const Args& args, const Row& row, Fault& fault, Sink& sink) {",
-                *_indented(run_lines),
-                "}",
+                *braced("INLINE void run(const Args& args, const Row& row, Fault& fault, Sink& sink)", run_lines),
             ]
         )
 
@@ -132,15 +83,13 @@ class Writer:
         return [(field, *array) for field, array in zip(FIELDS, self.form.arrays, strict=True) if array]
 
     def _args(self, outputs: int) -> list[str]:
-        """Eight bytes each, in the order that `launch.Launch` packs them."""
+        """Eight bytes each, in the order that `launch.Launch` and `layout.Layout` pack them."""
         fields, axes = [field for field, _, _ in self._fields()], range(self.form.axes)
         lines = [f"const char* {field};" for field in fields + ["table"] * bool(self.form.table)]
         lines += [f"char* output{number};" for number in range(outputs)]
         lines += [f"i64 rows, width, table_size, table_step, shape[{len(axes)}];"]
         lines += [f"i64 {field}_strides[{len(axes)}], {field}_step;" for field in fields]
-        for number, constant in enumerate(self.constants):
-            lines.append(f"{'i64' if constant.dtype == BOOL else c_type(constant.dtype)} constant{number};")
-        return ["struct Args {", *_indented(lines), "};"]
+        return braced("struct Args", lines + self.constant_members(), ";")
 
     def _load(self) -> list[str]:
         members, lines = [], ["Row row;"]
@@ -159,8 +108,8 @@ class Writer:
         if self.form.by_column:
             members.append("i64 column;")
             lines.append("row.column = column;")
-        start = "INLINE Row load(const Args& args, i64 at0, i64 column) {"
-        return ["struct Row {", *_indented(members), "};", start, *_indented([*lines, "return row;"]), "}"]
+        heading = "INLINE Row load(const Args& args, i64 at0, i64 column)"
+        return braced("struct Row", members, ";") + braced(heading, [*lines, "return row;"])
 
     def _load_neighbours(self) -> list[str]:
         lines = []
@@ -171,7 +120,7 @@ class Writer:
                 f"load_run((const {stored}*)args.{field}, first, args.rows, {field});",
             ]
             lines += ["#pragma unroll", f"for (int i = 0; i < UNROLL; i++) rows[i].{field} = {field}[i];"]
-        return _block("INLINE void load_neighbours(const Args& args, i64 first, Row (&rows)[UNROLL]) {", lines)
+        return braced("INLINE void load_neighbours(const Args& args, i64 first, Row (&rows)[UNROLL])", lines)
 
     def _in_loop(self, value: Value) -> bool:
         return value.varies and not self.form.by_column
@@ -179,7 +128,7 @@ class Writer:
     def _run(self, requirements: list[Requirement], statements: list[Statement]) -> list[str]:
         """Stage by stage: the values that a row has one of, then one loop for all its checks and reductions."""
         results = [value for statement in statements for value in statement.values]
-        values = _in_order([*(requirement.passes for requirement in requirements), *results])
+        values = in_order([*(requirement.passes for requirement in requirements), *results])
         if self.form.by_column and any(isinstance(value, (Pick, Reduction)) for value in values):
             raise Untraceable("totals per column of terms that mix columns")
         names: Names = {}
@@ -192,7 +141,7 @@ class Writer:
                 lines.append("if (lane != 0) return;")  # no loop is left, so one thread finishes the row
             for value in due:
                 if not self._in_loop(value):
-                    self._emit(value, names, lines)
+                    self.emit(value, names, lines)
             checks = {number: check for number, check in enumerate(requirements) if check.passes.stage == stage}
             looped = {number: check for number, check in checks.items() if self._in_loop(check.passes)}
             lines += self._checks({number: checks[number] for number in checks if number not in looped}, names)
@@ -204,27 +153,27 @@ class Writer:
     def _checks(self, checks: dict[int, Requirement], names: Names) -> list[str]:
         lines: list[str] = []
         for number, (_, _, passes, checked) in checks.items():
-            test, failing = self._emit(passes, names, lines), list[str]()
-            failing.append(f"good = fault.fail({number}, (double){self._emit(checked, dict(names), failing)});")
-            lines += _block(f"if (!{test}) {{", failing)
+            test, failing = self.emit(passes, names, lines), list[str]()
+            failing.append(f"good = fault.fail({number}, (double){self.emit(checked, dict(names), failing)});")
+            lines += braced(f"if (!{test})", failing)
         return lines
 
     def _column_loop(self, checks: dict[int, Requirement], reductions: list[Reduction], names: Names) -> list[str]:
         """One pass over the columns. It notes only whether a check failed; a second pass then finds which."""
-        passed, inner, body = self._new_name(), self._in_chunk(names), list[str]()
+        passed, inner, body = self.new_name(), self._in_chunk(names), list[str]()
         before, after = [f"bool {passed} = true;"], []
         for check in checks.values():
-            body.append(f"{passed} &= {self._emit(check.passes, inner, body)};")
+            body.append(f"{passed} &= {self.emit(check.passes, inner, body)};")
         for reduction in reductions:
             source, *parameters = reduction.operands
-            names[id(reduction)] = name = self._new_name()
-            start = reduction.code.format(*[self._emit(parameter, names, before) for parameter in parameters])
+            names[id(reduction)] = name = self.new_name()
+            start = reduction.code.format(*[self.emit(parameter, names, before) for parameter in parameters])
             before.append(f"{reduction.struct} {name} = {{{start}}};")
-            body.append(f"{name}.add(chunk, place, {self._emit(source, inner, body)});")
+            body.append(f"{name}.add(chunk, place, {self.emit(source, inner, body)});")
             after.append(f"{name}.finish<LANES>();")
         if checks:
             again = self._each_column(self._checks(checks, self._in_chunk(names)), unrolled=False)
-            after += _block(f"if (!{passed}) {{", again)
+            after += braced(f"if (!{passed})", again)
         return [*before, *self._each_column(body, unrolled=True), *after]
 
     def _chunked(self) -> tuple[str, np.dtype]:
@@ -238,77 +187,17 @@ class Writer:
 
     def _each_column(self, body: list[str], *, unrolled: bool) -> list[str]:
         field, dtype = self._chunked()
-        return [
-            f"each_column<{stored_type(dtype)}, LANES, CONTIGUOUS, {str(unrolled).lower()}>(",
-            f"    row.{field}, args.{field}_step, args.width, [&](const auto& chunk, int place) {{",
-            *_indented(["const int column = chunk.column(place);", *body]),
-            "});",
-        ]
+        call = f"each_column<{stored_type(dtype)}, LANES, CONTIGUOUS, {str(unrolled).lower()}>"
+        heading = f"{call}(row.{field}, args.{field}_step, args.width, [&](const auto& chunk, int place)"
+        return braced(heading, ["const int column = chunk.column(place);", *body], ");")
 
     def _hand_over(self, statements: list[Statement], names: Names) -> list[str]:
         once: list[str] = []
         body: list[str] = []
         for code, values in statements:
             looped = any(map(self._in_loop, values))
-            line = code.format(*[self._emit(value, names, body) for value in values])
+            line = code.format(*[self.emit(value, names, body) for value in values])
             (body if looped else once).append(line if looped else f"if (lane == 0) {line}")
         # Neighbouring threads take neighbouring columns here, so that what they store lies side by side.
-        loop = _block("for (int column = lane; column < args.width; column += LANES) {", body)
+        loop = braced("for (int column = lane; column < args.width; column += LANES)", body)
         return once + (["#pragma unroll 4", *loop] if body else [])
-
-    def _new_name(self) -> str:
-        self.count += 1
-        return f"v{self.count}"
-
-    def _emit(self, value: Value, names: Names, lines: list[str]) -> str:
-        """The name of `value`, after adding to `lines` whatever defines it and is not among `names` yet."""
-        if id(value) in names:
-            return names[id(value)]
-        if value.constant is not None:
-            name = f"args.constant{len(self.constants)}"
-            self.constants.append(value)
-        elif isinstance(value, ColumnConstants):
-            if not any(array and array[1] == value.shape[-1:] for array in self.form.arrays):
-                raise Untraceable("constants for other columns than the rows have")
-            table = self._new_name()
-            self.declarations.append(f"__device__ const u64 {table}[] = {{{', '.join(map(hex, value.words))}}};")
-            name = f"({c_type(value.dtype)}){value.code.format(f'{table}[column]')}"
-        elif isinstance(value, Pick):
-            source, column = value.operands
-            name, inner = self._new_name(), list[str]()
-            inner.append(f"const i64 column = clamp_index({self._emit(column, names, lines)}, args.width);")
-            inner.append(f"{name} = {self._emit(source, dict(names), inner)};")
-            lines += [f"{c_type(value.dtype)} {name};", "{", *_indented(inner), "}"]
-        else:
-            code = value.code.format(*[self._emit(operand, names, lines) for operand in value.operands])
-            code = names.get(code, code)
-            if value.code == "{}" and value.operands[0].constant is None:  # only another shape
-                name = code
-            else:
-                name = self._new_name()
-                lines.append(f"const {c_type(value.dtype)} {name} = {code};")
-        names[id(value)] = name
-        return name
-
-
-def _in_order(roots: Sequence[Value]) -> list[Value]:
-    """Every value that `roots` depend on, each after its operands."""
-    found: dict[int, Value] = {}
-
-    def visit(value: Value) -> None:
-        if id(value) not in found:
-            for operand in value.operands:
-                visit(operand)
-            found[id(value)] = value
-
-    for root in roots:
-        visit(root)
-    return list(found.values())
-
-
-def _block(opening: str, lines: Iterable[str]) -> list[str]:
-    return [opening, *_indented(lines), "}"]
-
-
-def _indented(lines: Iterable[str]) -> list[str]:
-    return [f"  {line}" for line in lines]

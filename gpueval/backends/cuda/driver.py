@@ -64,7 +64,8 @@ class Driver:
         if block.previous != self.number:
             runtime.setDevice(self.number)
         if blocks or type(self) is TorchDriver:  # Otherwise CuPy is as the caller left it.
-            block.contexts = self._caller_contexts(block)
+            stream, allocator = self._caller_contexts(block)
+            block.contexts = (stream, allocator) if blocks or stream.ptr != block.cupy_stream.ptr else (allocator,)
             for context in block.contexts:
                 context.__enter__()
         blocks.append(block)
@@ -76,13 +77,19 @@ class Driver:
             block.depth -= 1
             return
         try:
-            self._finish(block)
+            if block.followed or block.exported or streams.is_holding():
+                self._finish(block)
         finally:
             _open.blocks.pop()
             for context in block.contexts:
                 context.__exit__(None, None, None)
             if block.previous != self.number:
                 runtime.setDevice(block.previous)
+
+    def is_current(self) -> bool:
+        """Is this thread inside a `with` block for this GPU? Asking costs less than opening another."""
+        blocks = _open.blocks
+        return bool(blocks) and blocks[-1].driver.number == self.number
 
     def _caller_contexts(self, block: _Block) -> tuple[Any, ...]:
         """What selects the stream and the allocator of this driver's library."""
@@ -119,7 +126,7 @@ class Driver:
         return cupy.cuda.get_current_stream(self.number)
 
     def stream_identity(self) -> Hashable:
-        return streams.identity(self.stream())
+        return streams.identity(cupy.cuda.get_current_stream(self.number))
 
     def shared_stream(self) -> Stream:
         """The current stream, or what stands for it in other threads."""
@@ -130,8 +137,10 @@ class Driver:
         streams.release_held(self.stream(), wait=True)
 
     def is_capturing(self) -> bool:
-        with self:
+        if self.is_current():
             return streams.is_capturing(self.stream())
+        with self:
+            return self.is_capturing()
 
     def order(self, first: Stream, then: Stream) -> None:
         """Make the stream `then` wait for the work that is now on `first`. A capture cannot wait for outside work."""

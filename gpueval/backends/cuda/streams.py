@@ -62,6 +62,10 @@ def hold(arrays: list[Array], stream: Stream) -> None:
             _held.append((mark(stream), arrays))
 
 
+def is_holding() -> bool:
+    return bool(_held)
+
+
 def release_held(stream: Stream, *, wait: bool = False) -> None:
     """Let go of the arrays whose work is done, or with `wait`, of all. `stream` is the current one."""
     if _held and not is_capturing(stream):  # Asking about an event would spoil a capture.

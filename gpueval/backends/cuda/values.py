@@ -213,6 +213,8 @@ less, less_equal = _ordering(strict=True), _ordering(strict=False)
 def equal(a: Any, b: Any) -> Value:
     if _is_single(a) or _is_single(b):
         return FUNCTIONS["logical_and"](less_equal(a, b), less_equal(b, a))
+    if type(b) is int and b < 0 and promote(a) == UINT64:  # NumPy compares these, though no dtype holds both.
+        b = float(b)
     return elementwise("{} == {}", test=True)(a, b)
 
 

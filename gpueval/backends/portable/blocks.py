@@ -23,6 +23,23 @@ def block_indices(shape: tuple[int, ...], most: int) -> list[Index]:
     ]
 
 
+def presence(
+    xp: Any, *, mask: Array = None, weight: Array = None, y_true: Array = None, ignore: int | None = None
+) -> Array:
+    """True except where `mask` is false, `weight` is zero or `y_true` equals `ignore`; None if none of them is given.
+
+    `xp` is the namespace of row programs. A mask of numbers is checked, and must hold only 0 and 1.
+    """
+    present = mask if mask is None or mask.dtype == xp.bool else xp.codes("mask", MASK, mask) == 1
+    if ignore is not None:
+        wanted = xp.comparable(y_true) != ignore
+        present = wanted if present is None else present & wanted
+    if weight is not None:
+        weighs = xp.wide(weight) != 0
+        present = weighs if present is None else present & weighs
+    return present
+
+
 def load_block(xp: Any, backend: Any, rows: Rows, index: Index | None) -> Rows:
     """The present rows at `index` (None for all), flattened to one axis, with their weights checked and widened."""
     arrays: list[Array] = list(rows[:ROW_ARRAYS])
@@ -32,15 +49,10 @@ def load_block(xp: Any, backend: Any, rows: Rows, index: Index | None) -> Rows:
             if rows.axes > 1:
                 array = xp.reshape(array, (-1, *full.shape[rows.axes :]))
             arrays[field] = backend.widen_half(array)
-    y_true, _, weight, keep, _, _ = arrays
-    if keep is not None and keep.dtype != xp.bool:
-        keep = xp.codes("mask", MASK, keep) == 1
-    if rows.ignore is not None:
-        wanted = xp.wide(y_true) != rows.ignore
-        keep = wanted if keep is None else keep & wanted
+    y_true, _, weight, mask, _, _ = arrays
     if weight is not None:
         arrays[2] = weight = xp.wide(weight)
-        keep = weight != 0 if keep is None else keep & (weight != 0)
+    keep = presence(xp, mask=mask, weight=weight, y_true=y_true, ignore=rows.ignore)
     if keep is not None and not xp.all(keep):
         kept = xp.nonzero(keep)[0]
         arrays = [None if array is None else xp.take(array, kept, axis=0) for array in arrays]
