@@ -2,8 +2,7 @@
 
 Stored results depend on these bits. They never change.
 
-`random_bits` and `below` use operators only, so they run on plain arrays and inside row programs. Give a program
-its key as an array: a Python integer would become a constant of the kernel, and each seed a compilation.
+`random_bits` and `below` use operators alone, so they run on Python integers, on arrays and inside a kernel.
 """
 
 import os
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends.portable.backend import Backend
-from gpueval.backends.rows import Array, Rows
+from gpueval.backends.rows import Array
 
 _LOW_HALF = (1 << 32) - 1
 
@@ -77,7 +76,7 @@ def stream_key(seed: int, stream: Array | int) -> Any:
 def below(bits: Array, n: Array | int) -> Array:
     """Uniform integers in 0..n-1 from random bits: floor(unsigned bits * n / 2**64), for n under 2**63."""
     high, low = top_bits(bits, 32), bits & _LOW_HALF
-    if isinstance(n, int) and n < 1 << 31:  # no product overflows, and the upper half of n adds nothing
+    if isinstance(n, int) and n < 1 << 31:  # No product overflows, and the upper half of n adds nothing.
         low *= n
         low >>= 32
         high *= n
@@ -89,12 +88,12 @@ def below(bits: Array, n: Array | int) -> Array:
     return high * n_high + top_bits(middle, 32) + top_bits(low * n_high + (middle & _LOW_HALF), 32)
 
 
-def _bits_program(xp: Any, rows: Rows) -> tuple[Array]:
-    return (random_bits(rows.y_pred, rows.y_true),)
+def _bits_at(counter: Array, key: Array | int) -> Array:
+    return random_bits(key, counter)
 
 
-def _below_program(xp: Any, rows: Rows) -> tuple[Array]:
-    return (below(random_bits(rows.y_pred, rows.y_true), rows.group),)
+def _integers_at(counter: Array, key: Array | int, n: Array | int) -> Array:
+    return below(random_bits(key, counter), n)
 
 
 def draw(backend: Backend, key: int, counters: slice, n: int | None = None) -> Array:
@@ -109,11 +108,7 @@ def draw(backend: Backend, key: int, counters: slice, n: int | None = None) -> A
 
     def of_span(span: slice) -> tuple[Array, ...]:
         counter = xp.arange(counters.start + span.start, counters.start + span.stop, dtype=xp.int64, device=device)
-        if backend.name != "cuda":
-            bits = random_bits(key, counter)
-            return (bits if n is None else below(bits, n),)
-        keys, bounds = (xp.broadcast_to(backend.asarray(np.array([x])), counter.shape) for x in (key, n or 0))
-        return backend.map(_bits_program if n is None else _below_program, Rows(counter, keys, group=bounds))
+        return (backend.apply(_bits_at, counter, key) if n is None else backend.apply(_integers_at, counter, key, n),)
 
     count = counters.stop - counters.start
     return backend.collect(of_span, backend.spans(count), count)[0]

@@ -117,7 +117,7 @@ def metric(name: str, **options: Any) -> Metric:
 def users_term(xp: Any, reading: Reading, term: Callable[..., Array]) -> Array:
     task = reading.task
     y_true = reading.label if task.kind == "multiclass" else reading.y_true
-    values = xp.wide(term(xp, y_true, reading.y_pred if task.kind == "regression" else xp.wide(reading.score)))
+    values = xp.wide(xp.call(term, y_true, reading.y_pred if task.kind == "regression" else xp.wide(reading.score)))
     if values.ndim != y_true.ndim:
         raise ValueError("The term of a mean_metric must give one value for each value of y_true.")
     return values

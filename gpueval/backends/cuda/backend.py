@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
@@ -71,15 +73,16 @@ class CudaBackend(Backend):
     # Arrays in and out
 
     def asarray(self, x: Any) -> Array:
-        with self.driver as driver:
-            if (array := driver.borrow(x)) is not None:
-                return array
-            host = to_numpy(x)
-            if host.dtype.kind == "V" and "float" in host.dtype.name and host.dtype.name != "bfloat16":
-                host = host.astype(np.float32)  # the 8-bit floats
-            return driver.upload(
-                np.asarray(host, host.dtype.newbyteorder("=") if not host.dtype.isnative else None, "C")
-            )
+        driver = self.driver
+        if not driver.is_current():
+            with driver:
+                return self.asarray(x)
+        if (array := driver.borrow(x)) is not None:
+            return array
+        host = to_numpy(x)
+        if host.dtype.kind == "V" and "float" in host.dtype.name and host.dtype.name != "bfloat16":
+            host = host.astype(np.float32)  # the 8-bit floats
+        return driver.upload(np.asarray(host, host.dtype.newbyteorder("=") if not host.dtype.isnative else None, "C"))
 
     def hand_back(self, x: Array) -> Array:
         with self.driver as driver:
@@ -93,7 +96,7 @@ class CudaBackend(Backend):
             return to_numpy(x) if (array := driver.borrow(x)) is None else driver.download(array)
 
     def kind(self, x: Array) -> str:
-        return _KINDS.get(x.dtype.kind) or ("f" if x.dtype.name == "bfloat16" else "?")
+        return _KINDS.get(x.dtype.kind) or ("f" if x.dtype.type.__name__ == "bfloat16" else "?")
 
     def widen_half(self, x: Array) -> Array:
         return self.elementwise(_as_loaded, x) if x.itemsize == 2 and self.kind(x) == "f" else x
@@ -142,6 +145,10 @@ class CudaBackend(Backend):
         if not x.size:
             return self.elementwise(program, self.xp.zeros(1, dtype=x.dtype))[:0].reshape(x.shape)
         return self.map(program, Rows(x, axes=x.ndim) if x.ndim else Rows(x.reshape(1)))[0].reshape(x.shape)
+
+    def apply(self, function: Callable[..., Array], x: Array, *numbers: int) -> Array:
+        # As constants of the program, each new set of numbers would be traced again.
+        return self.map(_Applied(function), Rows(x, table=self.asarray(np.array(numbers, np.int64))))[0]
 
     def rank(self, rows: Rows, *, integer_mass: bool = False) -> Ordered:
         with self:
@@ -220,6 +227,17 @@ class CudaBackend(Backend):
             kernel = driver.kernel(assemble("", "binmax.cu"), name)
             driver.launch(kernel, min(length // BLOCK + 1, driver.most_blocks), arguments)
         return greatest
+
+
+@dataclass(frozen=True)
+class _Applied:
+    """The row program of `CudaBackend.apply`."""
+
+    function: Callable[..., Array]
+
+    def __call__(self, xp: Any, rows: Rows) -> tuple[Array]:
+        x, count = rows.y_true, rows.table.shape[0]
+        return (self.function(x, *[xp.lookup(rows.table, xp.full_like(x, place)) for place in range(count)]),)
 
 
 @cache

@@ -1,6 +1,7 @@
 """The namespace that a row program is run in to record it: `portable.ops.Ops`, on stand-in values."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,6 +126,9 @@ class Tracer:
         return _reduce("Min", convert(x, BOOL), axis, keepdims)
 
     # The operations of `Ops`
+
+    def call(self, term: Callable[..., Value], *arrays: Value) -> Value:
+        return term(self, *arrays)
 
     def require(self, argument: str, check: Check, x: Value) -> None:
         if any(earlier.value is x and earlier[:2] == (argument, check) for earlier in self.requirements):

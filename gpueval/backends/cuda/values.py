@@ -33,7 +33,6 @@ class Value:
     before the value is known.
     """
 
-    __array_ufunc__ = None  # so that a NumPy scalar on the left defers to us
     constant: Any = None  # a Python number, passed to the kernel as a parameter
     stored: Value | None = None  # for an input: its bits as they are in memory
     single: Value | None = None  # the bits of a float32 that equals it exactly, which can be compared without float64
@@ -65,6 +64,12 @@ class Value:
         if self.ndim == 2 and first == slice(None) and type(second) is int:
             return pick(self, lift(range(self.shape[1])[second], INT64))
         raise Untraceable(f"indexing with {index}")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Value:
+        """NumPy comes here for its own elementwise functions, and for an operator with its array on the left."""
+        if method != "__call__" or options or ufunc not in _OF_UFUNC:
+            raise Untraceable(f"the ufunc {ufunc.__name__}")
+        return _OF_UFUNC[ufunc](*operands)
 
     def __bool__(self) -> bool:
         raise Untraceable("branching on a value")
@@ -286,6 +291,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "pow": power,
     "where": where,
 }
+_OF_UFUNC = {getattr(np, name): function for name, function in FUNCTIONS.items()}
 
 _OPERATORS = {
     "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide",

@@ -1,6 +1,7 @@
 """Row-program operations, by NumPy's quickest route."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,9 @@ class NumpyOps(Ops):
 
     def __init__(self) -> None:
         super().__init__(np, "cpu")
+
+    def call(self, term: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
+        return term(self, *arrays)
 
     def require(self, argument: str, check: Check, x: np.ndarray) -> None:
         kind, (_, low, high, integer) = x.dtype.kind, check

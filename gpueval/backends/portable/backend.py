@@ -151,6 +151,10 @@ class Backend:
 
     # Passes over plain vectors
 
+    def apply(self, function: Callable[..., Array], x: Array, *numbers: int) -> Array:
+        """`function(x, *numbers)`, for an int64 vector and a function of operators alone. A GPU makes it one kernel."""
+        return function(x, *numbers)
+
     def extent(self, x: Array) -> tuple[Any, Any]:
         """The least and greatest of a non-empty array, as Python numbers; NaN if it holds one."""
         x = self.ops.comparable(self.widen_half(x))

@@ -1,7 +1,9 @@
 """The namespace that row programs are written in."""
 
+from collections.abc import Callable
 from typing import Any
 
+from gpueval.backends.portable.mixing import Mixing
 from gpueval.backends.rows import Array
 from gpueval.checks import NOT_NAN, BadValue, Check
 
@@ -18,6 +20,11 @@ class Ops:
         found = getattr(self.namespace, name)
         setattr(self, name, found)
         return found
+
+    def call(self, term: Callable[..., Array], *arrays: Array) -> Array:
+        """A user's `term(xp, *arrays)`, which may use NumPy arrays as constants whatever the namespace is."""
+        xp = Mixing(self, self.namespace, self.device)
+        return xp.unwrap(term(xp, *map(xp.wrap, arrays)))
 
     def require(self, argument: str, check: Check, x: Array) -> None:
         """Refuse the batch unless every value of `x` passes `check`."""
