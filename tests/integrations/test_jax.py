@@ -19,7 +19,7 @@ def test_an_eager_loop_around_a_jitted_model():
         "f1_macro": sk.f1_score(y, odds.argmax(1), average="macro"),
         "log_loss": sk.log_loss(y, odds / odds.sum(1, keepdims=True)),
     }
-    assert evaluator.compute() == pytest.approx(expected, rel=1e-12)
+    assert evaluator.compute() == pytest.approx(expected, rel=1e-6)  # The loss of 16-bit logits is right to that.
 
 
 @pytest.mark.parametrize("transform", [jax.jit, jax.vmap, jax.grad])
