@@ -27,10 +27,11 @@ def start(*, for_torch=False):
 
 
 def settle():
-    """Run the work that a test left queued, so that a fault in it fails that test. Then leave any side stream."""
+    """Go back to the default streams and pool, and run what a test left queued, so that a fault fails that test."""
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         torch.cuda.set_stream(torch.cuda.default_stream())
     if (cupy := sys.modules.get("cupy")) and not MISSING:
+        cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)
         for number in range(cupy.cuda.runtime.getDeviceCount()):
             with cupy.cuda.Device(number) as gpu:
                 cupy.cuda.Stream.null.use()

@@ -180,6 +180,16 @@ class CupySideStream(Cupy):
         monkeypatch.setattr(CudaBackend, "block_rows", 1000)
 
 
+class CupyNoPool(Cupy):
+    """Each array is an allocation of its own, so that a kernel faults if it overruns one or uses one that was freed."""
+
+    def __init__(self, monkeypatch):
+        import cupy
+
+        super().__init__(monkeypatch)
+        cupy.cuda.set_allocator(None)
+
+
 class CupySecondGpu(Cupy):
     """CuPy arrays on a GPU that is not the current one, so that any work outside `with backend:` fails."""
 
@@ -240,10 +250,14 @@ ON_HOST = {"numpy": Placement, "small-blocks": SmallBlocks, "portable-torch": Po
 if find_spec("array_api_strict"):
     ON_HOST["strict"] = Strict
 ON_GPU = {"cupy": Cupy, "cupy-side-stream": CupySideStream, "cupy-second-gpu": CupySecondGpu}
+ON_GPU["cupy-no-pool"] = CupyNoPool
 # These need CUDA builds of torch and JAX, so they run only when they are named.
 ON_GPU |= {"torch-cuda": TorchCuda, "torch-side-stream": TorchSideStream, "jax-gpu": JaxGpu}
 # These share their passes with another placement, so only the tests of inputs and results ask for them.
 OTHER_LIBRARIES = {"torch": Torch, "jax": Jax}
+
+# The tests of the kernels run on these as well.
+FOR_KERNELS = {}
 
 if chosen := os.environ.get("GPUEVAL_TEST_BACKENDS"):
     known = ON_HOST | ON_GPU | OTHER_LIBRARIES | {"jax-sharded": JaxSharded}
@@ -251,6 +265,7 @@ if chosen := os.environ.get("GPUEVAL_TEST_BACKENDS"):
 else:
     PLACEMENTS = ON_HOST | {name: ON_GPU[name] for name in ("cupy", "cupy-side-stream")}
     OTHER_LIBRARIES["cupy-second-gpu"] = CupySecondGpu
+    FOR_KERNELS["cupy-no-pool"] = CupyNoPool
 
 
 def as_parameters(placements):

@@ -13,7 +13,7 @@ from pathlib import Path
 SOURCES = Path(__file__).parent / "src"
 CACHE = Path(os.environ.get("SOFTGPU_CACHE") or Path.home() / ".cache" / "softgpu")
 RUNTIME, DRIVER = "libcudart.so.13", "libcuda.so.1"
-PROCESSOR_FLAGS = {"x86_64": ["-mavx2", "-mfma", "-mf16c"], "aarch64": []}
+PROCESSOR_FLAGS = {"x86_64": ["-march=x86-64-v3"], "aarch64": []}
 
 _FLAGS = ["-std=c++20", "-O2", "-ftree-vectorize", "-fPIC", "-fvisibility=hidden"]
 # The interpreter sets the processor's rounding mode, wraps integers, and reads one register as many types.
@@ -32,7 +32,7 @@ _HOST_DEFINES = """
 
 def built() -> Path:
     """The folder of the libraries. They are compiled only if the cache does not have them for today's source."""
-    inputs = [Path(__file__), *sorted(SOURCES.iterdir()), _cuda_wheel() / "include/driver_types.h"]
+    inputs = [Path(__file__), *sorted(SOURCES.rglob("*.*")), _cuda_wheel() / "include/driver_types.h"]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
     folder = CACHE / f"{platform.machine()}-{digest[:16]}"
     if not folder.exists():
@@ -55,13 +55,21 @@ def compile_libraries(work: Path, compiler: str, processor: str) -> Path:
     (work / "crt/host_defines.h").write_text(_HOST_DEFINES)
     (work / "unsupported.cpp").write_text(_unsupported_calls())
     version = re.findall(r"#define CUDA_VERSION (\d+)", (headers / "cuda.h").read_text())[0]
-    flags = [*_FLAGS, *PROCESSOR_FLAGS[processor], "-I.", f"-isystem{headers}", f"-DCUDA_VERSION={version}"]
+    flags = [
+        *_FLAGS,
+        *PROCESSOR_FLAGS[processor],
+        "-I.",
+        f"-I{SOURCES}",
+        f"-isystem{headers}",
+        f"-DCUDA_VERSION={version}",
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda source: run(*flags, "-c", source), SOURCES.glob("*.cpp")))
+        objects = {f"{number}.o": source for number, source in enumerate(SOURCES.rglob("*.cpp"))}
+        list(pool.map(lambda name: run(*flags, "-c", objects[name], "-o", name), objects))
 
     (libraries := work / "lib").mkdir()
     link = f"-Wl,-soname,{RUNTIME},--default-symver,-Bsymbolic"
-    run("-shared", "-fPIC", *work.glob("*.o"), "unsupported.cpp", link, "-o", libraries / RUNTIME)
+    run("-shared", "-fPIC", *objects, "unsupported.cpp", link, "-o", libraries / RUNTIME)
     # The driver's library is empty, since a symbol is also found in the library that it depends on.
     link = f"-Wl,-soname,{DRIVER},-rpath,$ORIGIN,--no-as-needed"
     run("-shared", link, libraries / RUNTIME, "-o", libraries / DRIVER)

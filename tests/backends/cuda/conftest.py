@@ -1,13 +1,13 @@
 import pytest
 
-from tests.placements import ON_GPU, PLACEMENTS, as_parameters
+from tests.placements import FOR_KERNELS, ON_GPU, PLACEMENTS, as_parameters
 
 
 def _chosen(names):
     return as_parameters({name: placement for name, placement in PLACEMENTS.items() if name in names})
 
 
-@pytest.fixture(params=_chosen(ON_GPU))
+@pytest.fixture(params=_chosen(ON_GPU) + as_parameters(FOR_KERNELS))
 def cuda(request, monkeypatch):
     """As the `on` fixture, for the CUDA backend alone."""
     return request.param(monkeypatch)
