@@ -38,6 +38,11 @@ def _one_a_row(xp: Any, rows: Rows) -> tuple[list[Array], None]:
     return [], None
 
 
+def _by_column_on_host(backend: Backend, x: Array) -> Array:
+    """A matrix is transposed on its device, in one step, so that each of its columns is contiguous on the host."""
+    return None if x is None else backend.to_host(x.T).T if x.ndim == 2 else backend.to_host(x)
+
+
 def _held_end_to_end(held: list[list[Rows]], keys: np.ndarray | None) -> Rows:
     """What `end_to_end` makes of a matrix, for columns that are each a list of pieces on the host."""
     rows = joined(HOST, [piece for column in held for piece in column])
@@ -236,15 +241,15 @@ class ScoreStream:
             self._merge_ties()
         logged, on_host = self._logged(), self._on_host()
         with self.backend as backend:
-            pieces = [self._column(logged, j) + held for j, held in enumerate(on_host)]
-            rows = joined(backend, [piece for column in pieces for piece in column])
-            arrays = {
-                "label": rows.y_true,
-                "score": rows.y_pred,
-                "weight": np.empty(0) if rows.weight is None else rows.weight,
-                "group": np.empty(0, np.int64) if rows.group is None else rows.group,
-            }
-            state = {name: np.array(backend.to_host(array)) for name, array in arrays.items()}
+            logged = [Rows(*(_by_column_on_host(backend, x) for x in rows[:5])) for rows in logged]
+        pieces = [self._column(logged, j) + held for j, held in enumerate(on_host)]
+        rows = joined(HOST, [piece for column in pieces for piece in column])
+        state = {
+            "label": np.array(rows.y_true),
+            "score": np.array(rows.y_pred),
+            "weight": np.empty(0) if rows.weight is None else np.array(rows.weight),
+            "group": np.empty(0, np.int64) if rows.group is None else np.array(rows.group),
+        }
         return state | {"rows": np.array(self.count()), "sizes": np.array([*map(_length, pieces)])}
 
     def fits(self, state: State) -> bool:

@@ -108,3 +108,14 @@ def test_compute(cost_of, on_cupy, metric, task, state):
     few, many = cost(3), cost(100)
     assert (few.waits, few.launches) == (many.waits, many.launches)
     assert_within(many, 6, 40 if state == "mixed" else 20 if "ovo" in metric else 12)
+
+
+def test_state_dict(warm_cost, on_cupy):
+    def cost(k):
+        classes, _, scores = classes_and_labels(on_cupy, k, "float32")
+        evaluator = gpueval.Evaluator("roc_auc", task="multiclass", num_classes=k)
+        evaluator.update(classes, scores)
+        return warm_cost(evaluator.state_dict)
+
+    few, many = cost(3), cost(100)
+    assert (few.waits, few.launches) == (many.waits, many.launches)
