@@ -53,18 +53,24 @@ class SignedLayout(Layout):
 
     def __init__(self, real: type) -> None:
         super().__init__(real)
-        self.top = 8 * self.real.itemsize - 1
-        self.sign = 1 << self.top
-        # Magnitudes, as the bits of a float. Infinity is held as `ceiling`, and `zero` is the key of 0 without a label.
-        self.floor, self.ceiling = self.sign // 4, self.sign // 8 * 5 - 1
-        self.infinity, self.zero = int(np.array(np.inf, real).view(self.integer)), self.ceiling - self.floor
-        self.not_tiny = Check(MISFIT, self.floor - self.sign, math.inf)
-        self.positive = self.integer.type(0), self.integer.type(self.ceiling)
-        self.negative = self.key.type(self.sign + self.floor), self.key.type(self.sign + self.ceiling)
+        top = 8 * self.real.itemsize - 1
+        sign = 1 << top
+        # Magnitudes, as the bits of a float. Infinity is held as `ceiling`.
+        floor, ceiling, infinity = sign // 4, sign // 8 * 5 - 1, int(np.array(np.inf, real).view(self.integer))
+        self.not_tiny = Check(MISFIT, floor - sign, math.inf)
+
+        def constant(number: int) -> np.ndarray:
+            return np.array(number, self.integer)  # NumPy would convert a Python number anew in every call
+
+        self.top, self.magnitude, self.ceiling, self.infinity = map(constant, (top, sign - 1, ceiling, infinity))
+        self.zero = constant(ceiling - floor)  # the key of 0, without its label
+        self.below_zero, self.up_to_infinity = constant(floor - sign), constant(infinity - ceiling)
+        self.positive = constant(0), self.ceiling
+        self.negative = np.array(sign + floor, self.key), np.array(sign + ceiling, self.key)
 
     def _encode(self, xp: Any, score: Array) -> Array:
         bits = xp.astype(xp.bits(score), self.integer)
-        size = bits & (self.sign - 1)
+        size = bits & self.magnitude
         xp.require("", _TRUE, (size < self.ceiling) | (size == self.infinity))
         xp.require("", self.not_tiny, bits - 1)  # -0.0 wraps round, and passes
         # Each clip is constant for the scores of the other sign.
@@ -77,9 +83,9 @@ class SignedLayout(Layout):
     def decode(self, xp: Any, keys: Array) -> Array:
         offset = xp.astype(keys >> 1, self.integer) - self.zero
         negative = offset >> self.top  # all ones, or none
-        size = xp.abs(offset) + (negative & self.floor)
-        size = xp.where(size == self.ceiling, self.infinity, size)
-        return xp.wide(xp.from_bits(size | (negative & -self.sign), self.real))
+        bits = xp.abs(offset) + (negative & self.below_zero)
+        bits += ((bits & self.magnitude) == self.ceiling) * self.up_to_infinity
+        return xp.wide(xp.from_bits(bits, self.real))
 
 
 _NARROW, _WIDE = ((Layout(real), SignedLayout(real)) for real in (np.float32, np.float64))

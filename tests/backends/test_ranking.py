@@ -164,3 +164,16 @@ def test_cut_and_of_rows(on, kind, weighted):
     np.testing.assert_array_equal(np.transpose(found[:5]), steps[reaching])
     np.testing.assert_array_equal(running, steps[:, 1].cumsum()[reaching])
     np.testing.assert_array_equal(of_rows, np.where(labels, -steps[step_of_row, 4], steps[step_of_row, 1]))
+
+
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+def test_scores_at_the_limits_of_the_keys(on, real):
+    """Each neighbour of a limit, of each sign, is ranked among plain scores: it may or may not fit their layout."""
+    limits = np.array([2.0**-63, 2.0**33] if real is np.float32 else [2.0**-511, 2.0**257], real)
+    near = limits.view(f"i{limits.itemsize}")[:, None] + np.arange(-2, 2, dtype=f"i{limits.itemsize}")
+    labels = np.arange(len(EDGES) + 1) % 2
+    for score in np.append(near.view(real), -near.view(real)):
+        scores = np.array([score, *EDGES], real)
+        with on.backend as backend:
+            table = backend.rank(Rows(unaligned(on, labels), unaligned(on, scores))).table()
+            assert backend.to_host(table.score)[1:].tolist() == sorted(set(scores.tolist()), reverse=True)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from gpueval.backends.numpy.backend import NumpyBackend
 
 _MOST_IN_BLOCK = 1 << 16  # so that a block's sum of places fits in 32 bits
+_FEW = 1 << 11  # keys, below which the cost of a NumPy call outweighs that of its loop
+_ONE = {size: np.array(1, f"u{size}") for size in (4, 8)}  # a Python number is converted anew by every call
 
 
 class Block(NamedTuple):
@@ -52,7 +54,8 @@ class Packed(Ordered):
         if _one_score(keys):
             negatives = int(keys.searchsorted(keys[0] | 1))
             return len(keys) - negatives, negatives
-        positives = int(np.add.reduce(keys & 1, dtype=keys.dtype))
+        labels = keys & _ONE[keys.itemsize]
+        positives = int(np.count_nonzero(labels) if len(keys) < _FEW else np.add.reduce(labels, dtype=keys.dtype))
         return positives, len(keys) - positives
 
     def _running(
@@ -70,7 +73,7 @@ class Packed(Ordered):
         else:
             keys, is_end = keys[::-1].copy(), np.ones(len(keys), bool)
             np.greater(keys[1:] ^ keys[:-1], 1, out=is_end[:-1])
-            labels, ends = keys & 1, None if is_end.all() else is_end.nonzero()[0]
+            labels, ends = keys & _ONE[keys.itemsize], None if is_end.all() else is_end.nonzero()[0]
             keys = keys if ends is None else keys.take(ends)
             masses = np.empty((2, len(keys) + 1))
             masses[:, 0] = 0
@@ -192,11 +195,12 @@ def _twice_wins(keys: np.ndarray, positives: int) -> int:
     n = len(keys)
     if _one_score(keys):
         return positives * (n - positives)
-    places = keys & 1
-    places *= _places(keys.dtype)[:n]
-    wins = int(np.add.reduce(places, dtype=keys.dtype)) - positives * (positives - 1) // 2
+    one = _ONE[keys.itemsize]
+    labels, places = keys & one, _places(keys.dtype)[:n]
+    total = labels.dot(places) if n < _FEW else np.add.reduce(np.multiply(labels, places, out=labels), dtype=keys.dtype)
+    wins = int(total) - positives * (positives - 1) // 2
     change = keys[1:] ^ keys[:-1]
-    is_mixed = change == 1  # a negative, then a positive with the same score
+    is_mixed = change == one  # a negative, then a positive with the same score
     if not (ties := np.count_nonzero(is_mixed)):
         return 2 * wins
     if ties * 64 < n:
