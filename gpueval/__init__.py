@@ -7,8 +7,9 @@ from gpueval import metrics
 from gpueval.backends.numpy.threads import get_num_threads, set_num_threads
 from gpueval.checks import UndefinedMetricWarning
 from gpueval.evaluator import Evaluator
-from gpueval.metrics.naming import mean_metric, metric
-from gpueval.metrics.scorer import scorer
+from gpueval.specs.naming import Metric, metric
+from gpueval.specs.own import mean_metric
+from gpueval.specs.scorer import scorer
 
 if TYPE_CHECKING:
     from gpueval import model_selection, plot
@@ -19,6 +20,7 @@ __all__ = [
     "Comparison",
     "Evaluator",
     "Interval",
+    "Metric",
     "Report",
     "UndefinedMetricWarning",
     "compare",

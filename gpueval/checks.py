@@ -49,7 +49,11 @@ FINITE = Check("infinite values are not allowed", -LARGEST, LARGEST)
 WEIGHT = Check("weights must be finite and not negative", 0, LARGEST)
 BINARY = Check("the labels must be 0 or 1", 0, 1, integer=True)
 MASK = Check("a mask must be true or 1 to keep a row, and false or 0 to leave it out", 0, 1, integer=True)
-PROBABILITY = Check("probabilities must lie in [0, 1] (an Evaluator or a report takes from_logits=True)", 0, 1)
+_OTHER_SCALES = "(an Evaluator or a report takes from_logits=True or raw_scores=True)"
+PROBABILITY = Check(f"probabilities must lie in [0, 1] {_OTHER_SCALES}", 0, 1)
+CLASS_PROBABILITY = Check(f"probabilities must lie in [0, 1], and each row must sum to 1 {_OTHER_SCALES}", 0, 1)
+# The margin is the same for every dtype, and leaves room for the rounding of a bfloat16 softmax or of a CSV file.
+SUMS_TO_ONE = Check(f"the probabilities of the classes must sum to 1 {_OTHER_SCALES}", 0.99, 1.01)
 INTEGER = Check("labels must fit in 64 bits", -(2**63), 2**63 - 1, integer=True)
 
 
@@ -77,10 +81,11 @@ def require_number(name: str, value: Any, low: float = -math.inf, high: float = 
     return float(value)
 
 
-def listed(items: Any, most: int = 8) -> str:
-    """The first few of `items`, for a message."""
+def listed(items: Any, most: int = 8, total: int | None = None) -> str:
+    """The first few of `items`, for a message. `total` is their number, if only the first are given."""
+    total = len(items) if total is None else total
     shown = [repr(item.item() if hasattr(item, "item") else item) for item in items[:most]]
-    return ", ".join(shown) + (f" and {len(items) - most} more" if len(items) > most else "")
+    return ", ".join(shown) + (f" and {total - most} more" if total > most else "")
 
 
 @contextmanager

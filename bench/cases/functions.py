@@ -7,9 +7,8 @@ import numpy as np
 from bench import data
 from bench.case import Case, Contenders
 from gpueval import metrics as m
-from gpueval.metrics.table import ROWS
+from gpueval.specs.spec import SPECS
 
-READS = {row.function.__name__: row for row in ROWS}
 OF_LABELS = ("classification_report", "precision_recall_fscore_support")
 OPTIONS = {"fbeta_score": {"beta": 2}}
 REQUIRED = {
@@ -21,18 +20,18 @@ REQUIRED = {
 
 
 def arguments(name: str, n: int) -> tuple[tuple, dict]:
-    row, options = READS.get(name), dict(OPTIONS.get(name, {}))
+    spec, options = SPECS.get(name.removesuffix("_score")), dict(OPTIONS.get(name, {}))
     if name == "auc":
         return (np.linspace(0, 1, n), data.weights(n)), options
-    if name in OF_LABELS or (row and row.reads == "labels"):
+    if name in OF_LABELS or (spec and spec.reads == "labels"):
         averaged = "average" in getattr(m, name).__kwdefaults__
         classes = 2 if name == "class_likelihood_ratios" else 10
         return data.labels(n, classes), options | ({"average": "macro"} if averaged else {})
-    if row and row.tasks == ("regression",):
+    if spec and spec.tasks == ("regression",):
         return data.values(n, np.float64), options | ({"power": 1.5} if "tweedie" in name else {})
-    if row and "binary" not in row.tasks:
+    if spec and "binary" not in spec.tasks:
         y, scores = data.class_scores(n, 5)
-        return (y if row.tasks == ("multiclass",) else y[:, None] == np.arange(5), scores), options
+        return (y if spec.tasks == ("multiclass",) else y[:, None] == np.arange(5), scores), options
     return data.binary(n, np.float64), options
 
 

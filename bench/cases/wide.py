@@ -7,7 +7,7 @@ import numpy as np
 import gpueval
 from bench import data
 from bench.case import Case, Contenders
-from gpueval.metrics.naming import resolve
+from gpueval.specs.naming import resolve
 
 NAMES = np.array(["ham", "spam", "eggs", "beans", "toast", "tea", "jam", "rice", "kale", "plum"])
 

@@ -8,22 +8,23 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import HOST, Rows
+from gpueval.inputs.predictions import Predictions
 from gpueval.inputs.task import Task
-from gpueval.metrics.naming import Metric
-from gpueval.summaries.source import Batch
+from gpueval.specs.naming import Metric
+from gpueval.summaries.in_memory import InMemory
 
 FORMAT = "gpueval.Evaluator"
-VERSION = 1
+VERSION = 2
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """An option as JSON, the same however it was held."""
     if isinstance(value, Mapping):
-        return {"items": sorted(([_plain(key), _plain(item)] for key, item in value.items()), key=json.dumps)}
+        return {"items": sorted(([plain(key), plain(item)] for key, item in value.items()), key=json.dumps)}
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, (list, tuple, range)):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -35,20 +36,21 @@ def _fingerprint(metric: Metric, task: Task) -> str:
     rows = Rows(y_true * 1.5 + y_pred[::-1] if task.kind == "regression" else y_true, y_pred)
     try:
         with np.errstate(all="ignore"):
-            return f"{float(metric.row.formula(Batch(HOST, rows, task))):.6g}"
+            return f"{float(metric.spec.formula(InMemory(Predictions(HOST, task, (), rows)))):.6g}"
     except Exception:  # it works only on its own device, or with its own number of outputs
         return "unknown"
 
 
 def described(metric: Metric, task: Task) -> str:
-    if metric.own_row:
-        return f"{metric.table_name} {_fingerprint(metric, task)}"
-    options = {name: _plain(value) for name, value in metric.options_for(task.kind).items()}
-    return f"{metric.table_name} {json.dumps(options, sort_keys=True)}" if options else metric.table_name
+    if metric.remake:
+        return f"{metric.spec.name} {_fingerprint(metric, task)}"
+    options = {name: plain(value) for name, value in metric.options_for(task.kind).items()}
+    return f"{metric.spec.name} {json.dumps(options, sort_keys=True)}" if options else metric.spec.name
 
 
 def _checksum(state: Mapping[str, Any]) -> int:
     header = [state["config"], state["width"], [str(name) for name in state["group_names"]]]
+    header += [str(state["headings"])] if state["version"] > 1 else []
     checksum = zlib.crc32(json.dumps(header, sort_keys=True).encode())
     for name, array in sorted(state["arrays"].items()):
         checksum = zlib.crc32(f"{name} {array.dtype.str} {array.shape}".encode(), checksum)
@@ -56,9 +58,8 @@ def _checksum(state: Mapping[str, Any]) -> int:
     return checksum
 
 
-def packed(config: dict[str, Any], width: int, group_names: list[Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    state = {"format": FORMAT, "version": VERSION, "config": config, "width": width}
-    state |= {"group_names": group_names, "arrays": arrays}
+def packed(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    state = {"format": FORMAT, "version": VERSION, **header, "arrays": arrays}
     return state | {"checksum": _checksum(state)}
 
 
@@ -68,7 +69,7 @@ def require_intact(state: Any) -> None:
     if isinstance(version := state.get("version"), int) and version > VERSION:
         raise ValueError(f"The state has format version {version}, but this gpueval reads up to {VERSION}. Upgrade it.")
     try:
-        intact = version == VERSION and state["checksum"] == _checksum(state)
+        intact = version in range(1, VERSION + 1) and state["checksum"] == _checksum(state)
     except (KeyError, AttributeError, TypeError, ValueError) as error:
         raise ValueError(f"The state is damaged: {error!r}.") from error
     if not intact:

@@ -1,14 +1,19 @@
 """Numbers as users hold them, and their shapes."""
 
+import math
 import sys
 from array import array as typed_array
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Array, Backend, locate
+from gpueval.backends import HOST, Array, Backend, locate
 from gpueval.backends.locate import FINDERS
+
+EXACT_INTEGERS = 2**53  # float64 holds every integer up to this
+_MOST_DENSE_BYTES = 4 << 30
 
 
 def library_of(x: Any) -> str:
@@ -32,20 +37,79 @@ def host_array(name: str, x: Any) -> np.ndarray:
     """A list, a column or a frame as a NumPy array of any dtype: a view where that is possible."""
     if x is None or isinstance(x, (str, bytes, dict, set)):
         raise ValueError(f"{name} must be an array, a list or a column; got {type(x).__name__}.")
+    if isinstance(x, (list, tuple)):
+        return _of_list(name, x)
     if is_sparse(x):
-        return x.toarray()
+        return _densified(name, x)
     if isinstance(x, np.ndarray) and hasattr(x, "mask") and np.any(x.mask):
         return np.where(x.mask, np.array(None), np.asarray(x))
-    if type(x) is list and x and type(x[0]) is float:
-        with suppress(TypeError, OverflowError):  # knowing the dtype saves NumPy's pass to discover it
-            return np.asarray(typed_array("d", x))
+    if library_of(x) == "polars" and "Int128" in str(getattr(x, "dtypes", None) or getattr(x, "dtype", "")):
+        raise ValueError(f"{name} has 128-bit integers, which NumPy cannot hold. Cast them to Int64 or String.")
+    array = _rectangular(name, x)
+    if array.dtype == object and array.size == len(array) > 0 and isinstance(array.flat[0], (list, np.ndarray)):
+        return _of_list(name, array.ravel().tolist())  # a column of lists
+    return array
+
+
+def _rectangular(name: str, x: Any) -> np.ndarray:
     try:
         array = np.asarray(x)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ValueError(f"{name} is not a rectangular array of values: {error}") from error
-    if isinstance(x, (list, tuple)) and array.dtype.kind in "US":
-        return np.array(x, dtype=object)  # NumPy would turn a number or a NaN among strings into text
+    if not array.ndim and array.dtype == object:
+        raise ValueError(f"{name} must be an array, a list or a column; got {type(x).__name__}.")
     return array
+
+
+def _of_list(name: str, items: Sequence[Any]) -> np.ndarray:
+    first = items[0] if items else None
+    if type(first) is float:
+        with suppress(TypeError, OverflowError):  # knowing the dtype saves NumPy's pass to discover it
+            return np.asarray(typed_array("d", items))
+    elif hasattr(first, "__dlpack__") and not isinstance(first, np.ndarray):
+        return _stacked(name, items)
+    elif isinstance(first, (list, tuple)) and first and library_of(first[0]) in ("torch", "cupy"):
+        items = [_of_list(name, row) for row in items]
+    array = _rectangular(name, items)
+    # NumPy turns a number or a NaN among strings into text.
+    return np.array(items, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _stacked(name: str, arrays: Sequence[Any]) -> np.ndarray:
+    """A list of tensors. They are joined where they are, so that a device is waited for only once."""
+    with locate(*arrays) as backend:
+        parts = [backend.widen_half(backend.asarray(array)) for array in arrays]
+        if len({tuple(part.shape) for part in parts}) > 1:
+            raise ValueError(f"{name} is not a rectangular array of values: its items differ in shape.")
+        return backend.to_host(backend.xp.stack(parts))
+
+
+def _densified(name: str, matrix: Any) -> np.ndarray:
+    if matrix.format in ("csr", "csc") and matrix.has_canonical_format and (matrix.data == 1).all():
+        matrix = matrix.astype(np.float32 if matrix.dtype.kind == "f" else np.int8)
+    if (size := math.prod(matrix.shape) * matrix.dtype.itemsize) > _MOST_DENSE_BYTES:
+        raise ValueError(
+            f"{name} is sparse, and would take {size / 2**30:,.0f} GiB as a dense array. "
+            "Only metrics of predicted multilabel labels keep it sparse."
+        )
+    return matrix.toarray()
+
+
+def sparse_indicator(x: Any) -> Any:
+    """A sparse or dense matrix as CSR; None if it holds anything but 0 and 1."""
+    from scipy.sparse import csr_array
+
+    matrix = csr_array(x if is_sparse(x) else np.asarray(x))
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix if ((matrix.data == 0) | (matrix.data == 1)).all() else None
+
+
+def on_host(name: str, x: Any) -> np.ndarray:
+    """A small argument from any library or device, as a NumPy array of its own dtype."""
+    with locate(x) as backend:
+        return backend.to_host(backend.widen_half(backend.asarray(x))) if is_device_array(x) else host_array(name, x)
 
 
 def is_missing(value: Any) -> bool:
@@ -59,10 +123,8 @@ def objects_to_numbers(name: str, x: np.ndarray) -> np.ndarray:
     if any(issubclass(kind, (str, bytes)) for kind in kinds):
         raise ValueError(f"{name} must hold numbers, but it holds text.")
     try:
-        if (
-            all(issubclass(kind, (int, np.integer, np.bool_)) for kind in kinds)
-            and max(map(abs, values), default=0) < 2**63
-        ):
+        integers = all(issubclass(kind, (int, np.integer, np.bool_)) for kind in kinds)
+        if integers and max(map(abs, values), default=0) < 2**63:
             return x.astype(bool if kinds <= {bool, np.bool_} else np.int64)
         return np.array([np.nan if is_missing(value) else value for value in values], np.float64).reshape(x.shape)
     except (ValueError, TypeError, OverflowError) as error:
@@ -89,8 +151,7 @@ def numbers(backend: Backend, name: str, x: Any) -> Array:
 
 def option_array(name: str, x: Any) -> np.ndarray:
     """A small numeric option, from any library or device, as float64 on the host."""
-    with locate(x) as backend:
-        return backend.to_host(backend.widen_half(numbers(backend, name, x))).astype(np.float64)
+    return numbers(HOST, name, on_host(name, x)).astype(np.float64)
 
 
 def squeezed(name: str, x: Array) -> Array:
@@ -110,23 +171,20 @@ def vector(name: str, x: Array) -> Array:
     return x
 
 
-def mismatch(names: tuple[str, str], first: Array, second: Array) -> ValueError:
-    return ValueError(f"{names[0]} has shape {tuple(first.shape)}, but {names[1]} has shape {tuple(second.shape)}.")
+def mismatch(names: tuple[str, str], first: Array, second: Array, hint: str = "") -> ValueError:
+    shapes = f"{names[0]} has shape {tuple(first.shape)}, but {names[1]} has shape {tuple(second.shape)}."
+    if first.shape == second.shape:
+        shapes = f"{names[0]} and {names[1]} both have shape {tuple(first.shape)}."
+    return ValueError(f"{shapes} {hint}".strip())
 
 
-def require_same_shape(names: tuple[str, str], first: Array, second: Array) -> None:
-    if first.shape != second.shape:
-        raise mismatch(names, first, second)
-
-
-def per_row(backend: Backend, name: str, x: Any, y_true: Array) -> Array:
-    """An optional vector of numbers with one for each row of `y_true`."""
-    if x is None:
-        return None
-    x = vector(name, numbers(backend, name, x))
-    if x.shape[0] != y_true.shape[0]:
-        raise mismatch(("y_true", name), y_true, x)
-    return x
+def require_countable(backend: Backend, weight: Array) -> None:
+    """Integer weights give integer counts, which float64 must hold exactly."""
+    if backend.kind(weight) == "i" and backend.extent(weight)[1] * math.prod(weight.shape) > EXACT_INTEGERS:
+        xp = backend.xp
+        may_overflow = float(xp.sum(backend.ops.wide(weight))) > 2 * EXACT_INTEGERS
+        if may_overflow or int(xp.sum(xp.astype(weight, xp.int64))) > EXACT_INTEGERS:
+            raise ValueError("The integers in sample_weight sum to more than 2**53. Pass them as floats.")
 
 
 def with_absent_rows(backend: Backend, values: Array, present: Array, fill: float) -> Array:

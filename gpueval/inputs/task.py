@@ -1,23 +1,45 @@
 """What kind of prediction is evaluated, and how its numbers are to be read."""
 
-from typing import Literal, NamedTuple, get_args
+import math
+from typing import NamedTuple, get_args
 
-TaskKind = Literal["binary", "multiclass", "multilabel", "regression"]
+from gpueval.typing import TaskKind
+
 TASKS: tuple[str, ...] = get_args(TaskKind)
+BINARY, MULTICLASS, MULTILABEL, REGRESSION = ((kind,) for kind in TASKS)
+SINGLE_LABEL = BINARY + MULTICLASS
+CLASSIFICATION = SINGLE_LABEL + MULTILABEL
 
 
 class Task(NamedTuple):
-    """It is hashable and holds no data, so it can be part of a row program."""
+    """It is hashable and holds no rows, so it can be part of a row program.
+
+    Scores are probabilities, unless they are `from_logits` or `raw_scores`.
+    """
 
     kind: str
-    width: int = 2  # the classes, labels or outputs
+    width: int = 2  # the number of classes, labels or outputs
     from_logits: bool = False
-    threshold: float = 0.5
-    hard: bool = False  # is `y_pred` labels even when its dtype is a float?
+    threshold: float | tuple[float, ...] | None = 0.5  # one for each label if a tuple; raw scores have no default
+    hard: bool = False  # is `y_pred` predicted labels, rather than scores?
     first: int = 0  # the lowest label
     ignored_cell: int | None = None  # a value of `y_true` that masks its own column alone
+    raw_scores: bool = False
+    observed: bool = False  # were the classes found in the data, so that others may exist?
 
     @property
     def columns(self) -> int:
         """How many scores or values each row has."""
         return 1 if self.kind == "binary" else self.width
+
+    @property
+    def threshold_on_scale(self) -> float | tuple[float, ...]:
+        """What a score must reach to be positive. With logits too, `threshold` itself is a probability."""
+        assert self.threshold is not None
+        if not self.from_logits:
+            return self.threshold
+        return tuple(map(logit, self.threshold)) if isinstance(self.threshold, tuple) else logit(self.threshold)
+
+
+def logit(p: float) -> float:
+    return math.log(p / (1 - p)) if 0 < p < 1 else (p - 0.5) * math.inf

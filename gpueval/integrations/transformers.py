@@ -1,6 +1,5 @@
 """An `Evaluator` as the `compute_metrics` of the Hugging Face `Trainer`."""
 
-import copy
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -44,11 +43,8 @@ def compute_metrics(evaluator: Evaluator, shift: bool = False) -> Callable[..., 
 
 class _ComputeMetrics:
     def __init__(self, evaluator: Evaluator, shift: bool) -> None:
-        self.evaluator, self.shift = copy.copy(evaluator), shift
-        self.evaluator.reset()
-        self.evaluator.sync = False
-        if shift and evaluator.class_axis is None:
-            self.evaluator.class_axis = -1
+        class_axis = -1 if shift and evaluator.class_axis is None else evaluator.class_axis
+        self.evaluator, self.shift = evaluator._like(sync=False, class_axis=class_axis), shift
         self.loader: weakref.ref[Any] | None = None  # of the evaluation under way
 
     def __call__(self, prediction: EvalPrediction, compute_result: bool = True) -> dict[str, float]:

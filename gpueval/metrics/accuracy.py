@@ -5,17 +5,19 @@ from typing import Any
 
 from gpueval.backends import Array
 from gpueval.checks import listed, warn
-from gpueval.inputs.arrays import option_array
+from gpueval.inputs.arrays import library_of, option_array
 from gpueval.inputs.labels import label_list
-from gpueval.metrics.averaging import counts_of, ratio, require_listed, require_single_label, require_weights
-from gpueval.metrics.calling import of_labels
+from gpueval.inputs.task import CLASSIFICATION, SINGLE_LABEL
+from gpueval.metrics.averaging import counts_of, ratio, require_listed, require_weights
+from gpueval.specs.calling import LABELS, ONE_LABEL_A_ROW, compute
+from gpueval.specs.spec import NOT_NEGATIVE, SHARE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
 
 
 def row_is(xp: Any, reading: Reading, right: bool) -> Array:
-    errors = reading.row_counts[1] + reading.row_counts[2]
+    errors = reading.row_counts()[1] + reading.row_counts()[2]
     return xp.wide(errors == 0 if right else errors != 0)
 
 
@@ -28,14 +30,17 @@ def _share(summaries: Summaries, right: bool, normalize: bool) -> Array:
     return mass / confusion.total if normalize else mass
 
 
+@declare("accuracy", "labels", CLASSIFICATION, "maximize", SHARE, interval="accuracy")
 def accuracy(summaries: Summaries, normalize: bool = True) -> Array:
     return _share(summaries, True, normalize)
 
 
+@declare("zero_one_loss", "labels", CLASSIFICATION, "minimize", SHARE, interval="accuracy")
 def zero_one(summaries: Summaries, normalize: bool = True) -> Array:
     return _share(summaries, False, normalize)
 
 
+@declare("hamming_loss", "labels", CLASSIFICATION, "minimize", SHARE)
 def hamming(summaries: Summaries) -> Array:
     if summaries.task.kind != "multilabel":
         return zero_one(summaries)
@@ -43,11 +48,11 @@ def hamming(summaries: Summaries) -> Array:
     return (fp + fn) / (tp + fp + fn + tn)
 
 
+@declare("balanced_accuracy", "labels", SINGLE_LABEL, "maximize", SHARE)
 def balanced_accuracy(summaries: Summaries, adjusted: bool = False) -> Array:
-    require_single_label(summaries, "Balanced accuracy")
     confusion = summaries.confusion()
     xp, occurs = confusion.xp, confusion.actual > 0
-    if confusion.listed and not xp.all(occurs):
+    if summaries.task.observed and xp.any(confusion.occurs & ~occurs):
         warn("Some predicted classes never occur in y_true, and are left out of the average.", UserWarning)
     recalls = xp.sum(xp.where(occurs, confusion.counts.tp / confusion.actual, 0.0), axis=-1)
     n_classes = xp.sum(xp.astype(occurs, xp.float64), axis=-1)
@@ -56,9 +61,11 @@ def balanced_accuracy(summaries: Summaries, adjusted: bool = False) -> Array:
     return ratio(recalls - 1, n_classes - 1, "Adjusted balanced accuracy is undefined for one class.", xp=xp)
 
 
+@declare("weighted_accuracy", "labels", SINGLE_LABEL, "maximize", NOT_NEGATIVE)
 def weighted_accuracy(summaries: Summaries, class_weight: Any, labels: Any = None) -> Array:
-    require_single_label(summaries, "Weighted accuracy")
     confusion = summaries.confusion()
+    if library_of(class_weight) == "pandas" and type(class_weight.index).__name__ != "RangeIndex":
+        class_weight = class_weight.to_dict()
     if isinstance(class_weight, Mapping):
         labels = label_list("labels", list(class_weight) if labels is None else labels)
         if missing := [label for label in labels if label not in class_weight]:
@@ -82,7 +89,7 @@ def accuracy_score(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_w
         >>> accuracy_score(["cat", "dog", "dog", "owl"], ["cat", "dog", "owl", "owl"])
         0.75
     """
-    return of_labels(accuracy, y_true, y_pred, sample_weight, normalize=normalize)
+    return compute(accuracy, LABELS, y_true, y_pred, sample_weight, normalize=normalize)
 
 
 def zero_one_loss(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None) -> float:
@@ -92,7 +99,7 @@ def zero_one_loss(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_we
         >>> zero_one_loss([0, 1, 2, 2], [0, 1, 1, 2])
         0.25
     """
-    return of_labels(zero_one, y_true, y_pred, sample_weight, normalize=normalize)
+    return compute(zero_one, LABELS, y_true, y_pred, sample_weight, normalize=normalize)
 
 
 def hamming_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
@@ -102,7 +109,7 @@ def hamming_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> floa
         >>> hamming_loss([[1, 0], [1, 1]], [[1, 0], [0, 1]])
         0.25
     """
-    return of_labels(hamming, y_true, y_pred, sample_weight)
+    return compute(hamming, LABELS, y_true, y_pred, sample_weight)
 
 
 def balanced_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False) -> float:
@@ -112,7 +119,7 @@ def balanced_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = No
         >>> balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
         0.5
     """
-    return of_labels(balanced_accuracy, y_true, y_pred, sample_weight, adjusted=adjusted)
+    return compute(balanced_accuracy, ONE_LABEL_A_ROW, y_true, y_pred, sample_weight, adjusted=adjusted)
 
 
 def weighted_accuracy_score(
@@ -127,4 +134,6 @@ def weighted_accuracy_score(
         >>> weighted_accuracy_score(["a", "a", "a", "b"], ["a", "a", "a", "a"], class_weight={"a": 3, "b": 1})
         1.125
     """
-    return of_labels(weighted_accuracy, y_true, y_pred, sample_weight, class_weight=class_weight, labels=labels)
+    return compute(
+        weighted_accuracy, ONE_LABEL_A_ROW, y_true, y_pred, sample_weight, class_weight=class_weight, labels=labels
+    )

@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Array, locate
+from gpueval.backends import Array
 from gpueval.checks import require_number, require_option, warn
 from gpueval.inputs.labels import label_list
-from gpueval.metrics.averaging import counts_of, ratio, require_single_label
-from gpueval.metrics.calling import applied, of_labels
+from gpueval.inputs.task import BINARY, SINGLE_LABEL
+from gpueval.metrics.averaging import among, counts_of, ratio, two_classes
+from gpueval.metrics.matrices import of_listed_classes
+from gpueval.specs.calling import ONE_LABEL_A_ROW, compute
+from gpueval.specs.spec import CORRELATION, NOT_NEGATIVE, declare
 from gpueval.summaries.moments import Term
-from gpueval.summaries.of_labels import LabelPair, paired
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
 
 
+@declare("matthews_corrcoef", "labels", SINGLE_LABEL, "maximize", CORRELATION, aliases=("mcc",))
 def matthews(summaries: Summaries) -> Array:
-    require_single_label(summaries, "The Matthews correlation")
     confusion = summaries.confusion()
     xp, total = confusion.xp, confusion.total[..., None]
     # Per class and as shares, so that nothing cancels or overflows.
@@ -44,22 +46,28 @@ def _chance_distance(first: np.ndarray, second: np.ndarray, power: int) -> np.nd
     return spread.sum(axis=-1) + (means[0] - means[1])[..., 0] ** 2
 
 
-def kappa(summaries: Summaries, weights: str | None = None, replace_undefined_by: float = math.nan) -> Array:
-    require_single_label(summaries, "Cohen's kappa")
+@declare("cohen_kappa", "labels", SINGLE_LABEL, "maximize", CORRELATION)
+def kappa(
+    summaries: Summaries, weights: str | None = None, labels: Any = None, replace_undefined_by: float = math.nan
+) -> Array:
     require_option("weights", weights, (None, "linear", "quadratic"))
     if replace_undefined_by == replace_undefined_by:
         require_number("replace_undefined_by", replace_undefined_by, -1, 1)
-    confusion = summaries.confusion()
+    confusion = summaries.confusion() if labels is None else among(summaries.confusion(matrix=True), labels)
     xp, (_, _, fn, tn), total = confusion.xp, confusion.counts, confusion.total
     if weights is None or summaries.task.kind == "binary":
         observed = xp.sum(fn, axis=-1) / total
         chance = xp.sum(confusion.actual / total[..., None] * (fn + tn), axis=-1) / total
     else:
         power = 1 if weights == "linear" else 2
-        observed = summaries.moments(Term(class_distance, (power,)))[0].mean[..., 0]
+        if labels is None:
+            observed = summaries.moments(Term(class_distance, (power,)))[0].mean[..., 0]
+        else:
+            place = np.arange(len(confusion.classes))
+            observed = (confusion.matrix * abs(place[:, None] - place) ** power).sum(axis=(-2, -1)) / total
         chance = _chance_distance(confusion.actual / total[..., None], confusion.predicted / total[..., None], power)
-    message = f"Cohen's kappa is undefined when only one class occurs, and is given as {replace_undefined_by}."
-    return ratio(chance - observed, chance, message, replace_undefined_by, xp)
+    message = f"Cohen's kappa is undefined when fewer than two classes occur, and is given as {replace_undefined_by}."
+    return ratio(chance - observed, xp.where(total > 0, chance, 0.0), message, replace_undefined_by, xp)
 
 
 def _replacements(replace_undefined_by: Any) -> tuple[float, float]:
@@ -75,13 +83,14 @@ def _replacements(replace_undefined_by: Any) -> tuple[float, float]:
     )
 
 
+@declare("class_likelihood_ratios", "labels", BINARY, None, NOT_NEGATIVE)
 def likelihood_ratios(
     summaries: Summaries, labels: Any = None, replace_undefined_by: Any = math.nan
 ) -> tuple[Any, Any]:
-    require_single_label(summaries, "A likelihood ratio")
     fills, confusion = _replacements(replace_undefined_by), summaries.confusion()
-    labels = list(confusion.classes) if labels is None else label_list("labels", labels)
-    if len({*labels, *confusion.classes}) != 2 or len(labels) != 2:
+    classes = two_classes(summaries, confusion)
+    labels = classes if labels is None else label_list("labels", labels)
+    if len({*labels, *classes}) != 2 or len(labels) != 2:
         raise ValueError("Likelihood ratios need exactly two classes; labels=[negative, positive] names them.")
     xp, (tp, fp, fn, tn) = confusion.xp, (mass[..., 0] for mass in counts_of(confusion, labels[1:]))
     if xp.any(tp + fn == 0):
@@ -99,7 +108,7 @@ def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) ->
         >>> matthews_corrcoef([1, 1, 0, 0], [0, 0, 1, 1])
         -1.0
     """
-    return of_labels(matthews, y_true, y_pred, sample_weight)
+    return compute(matthews, ONE_LABEL_A_ROW, y_true, y_pred, sample_weight)
 
 
 def cohen_kappa_score(
@@ -120,14 +129,12 @@ def cohen_kappa_score(
         >>> cohen_kappa_score([0, 0, 1, 1], [0, 1, 1, 1])
         0.5
     """
-    with locate(y2, y1, sample_weight) as backend:
-        pair: Any = paired(backend, y1, y2, sample_weight, ("y1", "y2"))
-        if labels is not None and isinstance(pair, LabelPair):
-            pair = pair.among(label_list("labels", labels))
-            if pair is None:
-                warn(f"Cohen's kappa is undefined when no row has both its classes in labels={labels!r}.")
-                return replace_undefined_by
-        return applied(kappa, backend, pair, {"weights": weights, "replace_undefined_by": replace_undefined_by})
+    # Distances count the classes that occur, so they need more than a range that holds the labels.
+    expected = ONE_LABEL_A_ROW._replace(names=("y1", "y2"), guess=weights is None or labels is not None)
+    options = {"weights": weights, "replace_undefined_by": replace_undefined_by}
+    if labels is None:
+        return compute(kappa, expected, y1, y2, sample_weight, **options)
+    return of_listed_classes(kappa, expected, y1, y2, sample_weight, labels, **options)
 
 
 def class_likelihood_ratios(
@@ -142,4 +149,4 @@ def class_likelihood_ratios(
         (4.0, 0.0)
     """
     options = {"labels": labels, "replace_undefined_by": replace_undefined_by}
-    return of_labels(likelihood_ratios, y_true, y_pred, sample_weight, **options)
+    return compute(likelihood_ratios, ONE_LABEL_A_ROW, y_true, y_pred, sample_weight, **options)

@@ -1,16 +1,17 @@
 """The AUC and its relatives."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
-from gpueval.backends import Backend, Rows, locate
+from gpueval.backends import Array, locate
 from gpueval.checks import FINITE, quietly, require_number, require_option, warn
-from gpueval.inputs.arrays import mismatch, numbers, require_same_shape, vector
-from gpueval.inputs.labels import Labels, encode_groups
-from gpueval.inputs.targets import column_codes, declared, declared_or_greatest, read_scored, resolution
-from gpueval.inputs.task import Task
+from gpueval.inputs.arrays import mismatch, numbers, vector
+from gpueval.inputs.groups import arrays_in, encode_groups
+from gpueval.inputs.reader import read
+from gpueval.inputs.task import BINARY, CLASSIFICATION, MULTILABEL
+from gpueval.metrics import bounds
 from gpueval.metrics.areas import (
     Area,
     area_under_precision,
@@ -22,11 +23,32 @@ from gpueval.metrics.areas import (
     widest_gap,
 )
 from gpueval.metrics.averaging import weighted_mean
-from gpueval.metrics.calling import applied, of_binary, of_binary_rows
-from gpueval.metrics.probability import ROW_SUM_ERROR
-from gpueval.summaries.source import Batch, Summaries
+from gpueval.specs.calling import BINARY_SCORES, apply, compute
+from gpueval.specs.spec import CORRELATION, SHARE, declare
+from gpueval.summaries.moments import Term
+from gpueval.summaries.reading import Reading
+from gpueval.summaries.source import Summaries
+
+_BOTH: Final = ("negatives", "positives")
+_AUC = BINARY_SCORES._replace(tasks=CLASSIFICATION, positive="greater", every_class=True)
+_AUC_OF_ONE_CLASS = _AUC._replace(
+    tasks=BINARY + MULTILABEL,
+    advice="That is the positive class's column. To use them all, choose multi_class='ovr' or 'ovo'.",
+)
+_ANY_SCORES = BINARY_SCORES._replace(tasks=CLASSIFICATION, raw_scores=True)
 
 
+@declare(
+    "roc_auc",
+    "scores",
+    CLASSIFICATION,
+    "maximize",
+    SHARE,
+    error_bound=bounds.roc_auc_bound,
+    interval="auc",
+    needs_class_probabilities=True,
+    ignores_runs_of=_BOTH,
+)
 def roc_auc(
     summaries: Summaries, average: str | None = "macro", max_fpr: float | None = None, multi_class: str = "ovr"
 ) -> Any:
@@ -43,22 +65,55 @@ def roc_auc(
     return over_columns(summaries, area, average)
 
 
+@declare(
+    "gini",
+    "scores",
+    CLASSIFICATION,
+    "maximize",
+    CORRELATION,
+    error_bound=bounds.gini_bound,
+    interval="auc",
+    needs_class_probabilities=True,
+    ignores_runs_of=_BOTH,
+)
 def gini(summaries: Summaries, average: str | None = "macro") -> Any:
     return 2 * roc_auc(summaries, average) - 1
 
 
+def precision_of_true_class(xp: Any, reading: Reading) -> Array:
+    """The average precision of a multiclass row, whose one positive is its class."""
+    score = xp.comparable(reading.scaled)
+    return 1.0 / xp.sum(xp.wide(score >= xp.pick(score, reading.label)[:, None]), axis=-1)
+
+
+@declare(
+    "average_precision",
+    "scores",
+    CLASSIFICATION,
+    "maximize",
+    SHARE,
+    error_bound=bounds.average_precision_bound,
+    ignores_runs_of=("negatives",),
+)
 def average_precision(summaries: Summaries, average: str | None = "macro") -> Any:
+    if average == "samples" and summaries.task.kind == "multiclass":
+        return summaries.moments(Term(precision_of_true_class))[0].overall
     return over_columns(summaries, area_under_precision, average)
 
 
+@declare(
+    "ks", "scores", BINARY, "maximize", SHARE, error_bound=bounds.ks_bound, interval="distance", ignores_runs_of=_BOTH
+)
 def ks(summaries: Summaries) -> Any:
     return widest_gap(summaries.ranking().only)
 
 
+@declare("tpr_at_fpr", "scores", BINARY, "maximize", SHARE, error_bound=bounds.tpr_within_bound, ignores_runs_of=_BOTH)
 def tpr_within(summaries: Summaries, fpr: float) -> Any:
     return highest_tpr(summaries.ranking().only, require_number("fpr", fpr, 0, 1))
 
 
+@declare("group_auc", "scores", BINARY, "maximize", SHARE, needs_groups=True)
 def group_auc(summaries: Summaries, group_weight: str = "rows") -> Any:
     require_option("group_weight", group_weight, ("rows", "uniform", "positives"))
     ordered = summaries.ranking().within_groups
@@ -68,15 +123,6 @@ def group_auc(summaries: Summaries, group_weight: str = "rows") -> Any:
     if np.isnan(values).all():
         warn("The group AUC is undefined when no group has both classes, and is given as NaN.")
     return weighted_mean(np, values, weights[group_weight])
-
-
-def columns_batch(backend: Backend, truth: Labels, rows: Rows, labels: Any) -> Batch:
-    """Rows with several scores each: multilabel if `y_true` has as many columns, otherwise multiclass."""
-    width = rows.y_pred.shape[1]
-    if rows.y_true.ndim == 2:
-        return Batch(backend, rows, Task("multilabel", width), range(width))
-    rows, classes = column_codes(backend, truth, rows, labels)
-    return Batch(backend, rows, Task("multiclass", width), classes)
 
 
 def roc_auc_score(
@@ -100,30 +146,11 @@ def roc_auc_score(
         >>> roc_auc_score([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9])
         0.75
     """
+    expected, options = _AUC_OF_ONE_CLASS, {"average": average, "max_fpr": max_fpr}
     if multi_class != "raise":
         require_option("multi_class", multi_class, ("raise", "ovr", "ovo"))
-    with locate(y_score, y_true, sample_weight) as backend:
-        truth, rows = read_scored(backend, y_true, y_score, sample_weight, columns=labels)
-        options: dict[str, Any] = {"average": average, "max_fpr": max_fpr}
-        if rows.y_pred.ndim == 1:
-            return of_binary_rows(roc_auc, backend, truth, rows, pos_label, declared_or_greatest(pos_label), **options)
-        if rows.y_true.ndim == 1 and multi_class == "raise":
-            raise ValueError(
-                f"y_score has shape {tuple(rows.y_pred.shape)}. Pass the positive class's column alone, "
-                "or choose multi_class='ovr' or 'ovo'."
-            )
-        _require_default_positive(pos_label)
-        batch = columns_batch(backend, truth, rows, labels)
-        if batch.task.kind == "multiclass":
-            options["multi_class"] = multi_class
-            if not batch.moments(ROW_SUM_ERROR)[0].value[0] <= max(1e-5, 2 * resolution(rows.y_pred)):
-                raise ValueError("Multiclass y_score must hold probabilities that sum to 1 in each row.")
-        return applied(roc_auc, backend, batch, options)
-
-
-def _require_default_positive(pos_label: Any) -> None:
-    if pos_label not in (None, 1):
-        raise ValueError(f"pos_label={pos_label!r} has no meaning when y_score has a column for each class.")
+        expected, options["multi_class"] = _AUC, multi_class
+    return compute(roc_auc, expected, y_true, y_score, sample_weight, labels, pos_label, **options)
 
 
 def average_precision_score(
@@ -135,18 +162,7 @@ def average_precision_score(
         >>> average_precision_score([0, 1, 0, 1], [0.7, 0.2, 0.4, 0.9])
         0.75
     """
-    with locate(y_score, y_true, sample_weight) as backend:
-        truth, rows = read_scored(backend, y_true, y_score, sample_weight)
-        if rows.y_pred.ndim == 1:
-            choose = declared(pos_label, many=False)
-            return of_binary_rows(average_precision, backend, truth, rows, pos_label, choose, average=average)
-        _require_default_positive(pos_label)
-        batch = columns_batch(backend, truth, rows, None)
-        if average == "samples" and batch.task.kind == "multiclass":  # a row's one positive is its class
-            columns = backend.ops.columns(rows.y_pred)
-            indicator = backend.xp.astype(batch.rows.y_true, columns.dtype)[:, None] == columns
-            batch = columns_batch(backend, truth, rows._replace(y_true=indicator), None)
-        return applied(average_precision, backend, batch, {"average": average})
+    return compute(average_precision, _ANY_SCORES, y_true, y_score, sample_weight, None, pos_label, average=average)
 
 
 def gini_score(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> float:
@@ -156,7 +172,7 @@ def gini_score(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weigh
         >>> gini_score(["good", "bad", "good", "bad"], [0.1, 0.4, 0.6, 0.9], pos_label="bad")
         0.5
     """
-    return of_binary(gini, y_true, y_score, sample_weight, pos_label)
+    return compute(gini, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
 
 
 def ks_score(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> float:
@@ -166,7 +182,7 @@ def ks_score(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight:
         >>> ks_score([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9])
         0.5
     """
-    return of_binary(ks, y_true, y_score, sample_weight, pos_label)
+    return compute(ks, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
 
 
 def tpr_at_fpr(y_true: Any, y_score: Any, *, fpr: float, pos_label: Any = None, sample_weight: Any = None) -> float:
@@ -176,7 +192,7 @@ def tpr_at_fpr(y_true: Any, y_score: Any, *, fpr: float, pos_label: Any = None, 
         >>> tpr_at_fpr([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], fpr=0.25)
         0.5
     """
-    return of_binary(tpr_within, y_true, y_score, sample_weight, pos_label, fpr=fpr)
+    return compute(tpr_within, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label, fpr=fpr)
 
 
 def group_auc_score(
@@ -194,14 +210,12 @@ def group_auc_score(
         >>> group_auc_score([0, 1, 0, 1], [0.1, 0.2, 0.9, 0.8], groups=["ann", "ann", "bo", "bo"])
         0.5
     """
-    with locate(y_score, y_true, sample_weight, groups) as backend:
-        truth, rows = read_scored(backend, y_true, y_score, sample_weight)
-        rows = rows._replace(group=encode_groups(backend, "groups", groups).codes)
-        if rows.group.shape[0] != rows.y_true.shape[0]:
-            raise mismatch(("y_true", "groups"), rows.y_true, rows.group)
-        return of_binary_rows(
-            group_auc, backend, truth, rows, pos_label, declared(pos_label), group_weight=group_weight
+    with locate(y_score, y_true, sample_weight, *arrays_in(groups)) as backend:
+        group = encode_groups(backend, "groups", groups).codes
+        (found,) = read(
+            backend, BINARY_SCORES, y_true, {"y_score": y_score}, sample_weight, None, pos_label, group=group
         )
+        return apply(group_auc, found, {"group_weight": group_weight})
 
 
 def auc(x: Any, y: Any) -> float:
@@ -213,7 +227,8 @@ def auc(x: Any, y: Any) -> float:
     """
     with locate(x, y) as backend:
         x, y = vector("x", numbers(backend, "x", x)), vector("y", numbers(backend, "y", y))
-        require_same_shape(("x", "y"), x, y)
+        if x.shape != y.shape:
+            raise mismatch(("x", "y"), x, y)
         if x.shape[0] < 2:
             raise ValueError("An area needs at least two points, but x has one.")
         xp = backend.xp

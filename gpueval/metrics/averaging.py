@@ -28,11 +28,6 @@ def ratio(numerator: Any, denominator: Any, message: str | None, fill: float = m
     return xp.where(undefined, float(fill), quotient)
 
 
-def require_single_label(summaries: Summaries, name: str) -> None:
-    if summaries.task.kind == "multilabel":
-        raise ValueError(f"{name} needs one label a row, but the labels have {summaries.task.width} columns.")
-
-
 def counts_of(confusion: Confusion, labels: Any) -> Counts:
     """The counts of the listed classes, in that order. A class that never occurs has only true negatives."""
     xp, places = confusion.xp, positions(label_list("labels", labels), list(confusion.classes))
@@ -45,6 +40,33 @@ def counts_of(confusion: Confusion, labels: Any) -> Counts:
     absent = (none, none, none, confusion.total[..., None])
     padded = (xp.concat(pair, axis=-1) for pair in zip(confusion.counts, absent, strict=True))
     return Counts(*(xp.take(mass, index, axis=-1) for mass in padded))
+
+
+def among(confusion: Confusion, labels: Any) -> Confusion:
+    """The matrix of the listed classes, in that order, without the rows that have any other."""
+    xp, labels = confusion.xp, label_list("labels", labels)
+    places = positions(labels, list(confusion.classes))
+    index, found = (xp.asarray(x, device=confusion.matrix.device) for x in (np.maximum(places, 0), (places >= 0) * 1.0))
+    cells = xp.take(xp.take(confusion.matrix, index, axis=-2), index, axis=-1) * found * found[:, None]
+    return Confusion(labels, matrix=cells, integer_mass=confusion.integer_mass, xp=xp)
+
+
+def two_classes(summaries: Summaries, confusion: Confusion) -> list[Any]:
+    """The classes, for a metric that takes two. Among more, those found only in rows of no weight do not count."""
+    classes = list(confusion.classes)
+    if len(classes) <= 2 or not summaries.task.observed:
+        return classes
+    return [classes[code] for code in np.flatnonzero(confusion.occurs.reshape(-1, len(classes)).any(axis=0))] or classes
+
+
+def chosen_columns(summaries: Summaries, labels: Any) -> tuple[bool, ...] | None:
+    """Which of a multilabel task's columns are listed; None for all."""
+    if labels is None:
+        return None
+    places = positions(label_list("labels", labels), summaries.classes)
+    if (places < 0).any():
+        raise ValueError(f"labels must be column numbers in 0..{summaries.task.width - 1}; got {listed(labels)}.")
+    return tuple(np.isin(np.arange(summaries.task.width), places).tolist())
 
 
 def weighted_mean(xp: Any, values: Array, weights: Array) -> Array:

@@ -9,7 +9,6 @@ import numpy as np
 
 from gpueval.backends import Array
 from gpueval.backends.ordered import Ordered, Steps, in_range
-from gpueval.metrics.area_scores import ks, tpr_within
 from gpueval.metrics.areas import highest_tpr, over_columns, per_pair, precision_at, widest_gap
 from gpueval.metrics.averaging import ratio
 from gpueval.summaries.source import Summaries
@@ -49,8 +48,10 @@ def average_precision_bound(summaries: Summaries, average: str | None = "macro")
 
 
 def ks_bound(summaries: Summaries) -> Any:
-    return np.maximum(widest_gap(summaries.ranking().only, corners=True) - ks(summaries), 0)
+    ordered = summaries.ranking().only
+    return np.maximum(widest_gap(ordered, corners=True) - widest_gap(ordered), 0)
 
 
 def tpr_within_bound(summaries: Summaries, fpr: float) -> Any:
-    return highest_tpr(summaries.ranking().only, fpr, optimistic=True) - tpr_within(summaries, fpr)
+    ordered = summaries.ranking().only
+    return highest_tpr(ordered, fpr, optimistic=True) - highest_tpr(ordered, fpr)

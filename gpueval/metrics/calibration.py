@@ -6,12 +6,11 @@ import numpy as np
 
 from gpueval.backends.ordered import Ordered, Steps
 from gpueval.checks import require_count, require_option
-from gpueval.metrics.calling import of_binary
-from gpueval.metrics.probability import predicted_rate
+from gpueval.inputs.task import BINARY
+from gpueval.specs.calling import BINARY_SCORES, compute
+from gpueval.specs.spec import SHARE, declare
 from gpueval.summaries.counts import CalibrationBins
-from gpueval.summaries.moments import Term
-from gpueval.summaries.scores import sigmoid
-from gpueval.summaries.source import Batch, Summaries
+from gpueval.summaries.source import Summaries
 
 _MOST_BINS = 1_000_000
 
@@ -28,38 +27,14 @@ def _quantile_edges(ordered: Ordered, n_bins: int) -> list[Any]:
     return [ordered.score_at((total - (total - row) * cut / n_bins) * (1 - 1e-12)) for cut in range(1, n_bins)]
 
 
-def _bins_of_ranking(summaries: Summaries, n_bins: int) -> np.ndarray:
-    """The table of `CalibrationBins` with quantile edges, where the rows cannot be read a second time."""
-    ordered, from_logits = summaries.ranking().only, summaries.task.from_logits
-    summaries.moments(Term(predicted_rate))  # for its check that the scores are probabilities
-
-    def up_to(edge: Any, part: int) -> Any:
-        def term(xp: Any, steps: Steps) -> Any:
-            value = steps.tp - steps.tp_before
-            if part != 1:
-                value = value + steps.fp - steps.fp_before
-            if part == 2:
-                value = value * (sigmoid(xp, steps.score) if from_logits else steps.score)
-            return xp.where(steps.score <= steps.beside(edge), value, 0.0)
-
-        return ordered.sum(term)
-
-    edges = [*_quantile_edges(ordered, n_bins), np.inf]
-    running = np.array([[up_to(edge, part) for edge in edges] for part in range(3)])
-    return np.diff(np.moveaxis(running, (0, 1), (-2, -1)), axis=-1, prepend=0)
-
-
 def calibration_bins(summaries: Summaries, n_bins: int = 10, strategy: str = "uniform") -> np.ndarray:
     """Each bin's mass, positive mass and sum of probabilities, along the first axis."""
     require_option("strategy", strategy, ("uniform", "quantile"))
     require_count("n_bins", n_bins, most=_MOST_BINS)
     if strategy == "uniform":
         table = summaries.counts(CalibrationBins(summaries.task, n_bins))
-    elif isinstance(summaries, Batch) and not summaries.task.from_logits:
-        edges = tuple(map(float, _quantile_edges(summaries.ranking().only, n_bins)))
-        table = summaries.counts(CalibrationBins(summaries.task, n_bins, edges or None))
     else:
-        table = _bins_of_ranking(summaries, n_bins)
+        table = summaries.bins_between(_quantile_edges(summaries.ranking().only, n_bins))
     return np.moveaxis(table, -2, 0)
 
 
@@ -68,8 +43,15 @@ def reliability(summaries: Summaries, n_bins: int = 10, strategy: str = "uniform
     return (positives / mass)[mass > 0], (predicted / mass)[mass > 0]
 
 
+@declare(
+    "expected_calibration_error", "probabilities", BINARY, "minimize", SHARE, aliases=("ece",), interval="distance"
+)
 def calibration_error(summaries: Summaries, n_bins: int = 10, strategy: str = "uniform") -> Any:
-    mass, positives, predicted = calibration_bins(summaries, n_bins, strategy)
+    return error_of_bins(calibration_bins(summaries, n_bins, strategy))
+
+
+def error_of_bins(bins: np.ndarray) -> Any:
+    mass, positives, predicted = bins
     return np.abs(positives - predicted).sum(axis=-1) / mass.sum(axis=-1)
 
 
@@ -90,7 +72,9 @@ def calibration_curve(
         >>> calibration_curve([0, 1, 1, 1], [0.25, 0.25, 0.75, 1.0], n_bins=2)
         (array([0.5, 1. ]), array([0.25 , 0.875]))
     """
-    return of_binary(reliability, y_true, y_score, sample_weight, pos_label, n_bins=n_bins, strategy=strategy)
+    return compute(
+        reliability, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label, n_bins=n_bins, strategy=strategy
+    )
 
 
 def expected_calibration_error(
@@ -108,4 +92,14 @@ def expected_calibration_error(
         >>> expected_calibration_error([0, 1, 1, 1], [0.25, 0.25, 0.75, 1.0], n_bins=2)
         0.1875
     """
-    return of_binary(calibration_error, y_true, y_score, sample_weight, pos_label, n_bins=n_bins, strategy=strategy)
+    return compute(
+        calibration_error,
+        BINARY_SCORES,
+        y_true,
+        y_score,
+        sample_weight,
+        None,
+        pos_label,
+        n_bins=n_bins,
+        strategy=strategy,
+    )

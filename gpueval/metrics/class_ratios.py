@@ -4,15 +4,20 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpueval.backends import Array
 from gpueval.checks import listed, require_number, require_option, warn
-from gpueval.metrics.averaging import counts_of, ratio, weighted_mean
+from gpueval.inputs.task import CLASSIFICATION
+from gpueval.metrics.averaging import chosen_columns, counts_of, ratio, two_classes, weighted_mean
+from gpueval.specs.spec import SHARE, declare
 from gpueval.summaries.confusion import Confusion, Counts
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
 
 AVERAGES = ("binary", "micro", "macro", "weighted", "samples", None)
+Chosen = tuple[bool, ...] | None  # which of a multilabel task's columns count; None for all
 
 
 class Ratio(NamedTuple):
@@ -61,24 +66,35 @@ def _undefined(of: Ratio, where: str, zero_division: Any) -> str | None:
     )
 
 
-def _chosen(confusion: Confusion, average: str | None, labels: Any, pos_label: Any) -> tuple[Counts, Array]:
-    """The counts of the classes to average, and a mask of those that a macro average takes (None for all)."""
-    xp, classes = confusion.xp, confusion.classes
-    if average == "binary":
-        if confusion.multilabel or len(classes) > 2:
-            kind = "multilabel" if confusion.multilabel else f"multiclass ({len(classes)} classes)"
-            raise ValueError(f"The labels are {kind}, so choose an average, such as average='macro' or 'f1_macro'.")
-        positive = classes[-1] if pos_label is None and not confusion.listed else pos_label
-        if len(classes) == 2 and positive not in classes:
+def _positive(summaries: Summaries, confusion: Confusion, pos_label: Any) -> Any:
+    classes = two_classes(summaries, confusion)
+    if confusion.multilabel or len(classes) > 2:
+        kind = "multilabel" if confusion.multilabel else f"multiclass ({len(classes)} classes)"
+        raise ValueError(f"The labels are {kind}, so choose an average, such as average='macro' or 'f1_macro'.")
+    if pos_label is not None:
+        if len(classes) == 2 and pos_label not in classes:
             raise ValueError(f"pos_label={pos_label!r} is not among the labels, which are {listed(classes)}.")
-        return counts_of(confusion, [positive]), None
+        return pos_label
+    if summaries.task.kind == "binary":
+        return classes[1]
+    if not (set(classes) <= {0, 1} or set(classes) <= {-1, 1}):
+        raise ValueError(f"With the labels {listed(classes)}, this metric needs an average or a pos_label.")
+    return 1
+
+
+def _chosen(confusion: Confusion, average: str | None, labels: Any) -> tuple[Counts, Array]:
+    """The counts of the classes, and a 0/1 mask of those that the average takes (None for all).
+
+    Unless `labels` lists it, a class that has no mass in the truth or the predictions is left out.
+    """
     if labels is not None:
         return counts_of(confusion, labels), None
-    if average == "micro" or average is None or confusion.multilabel or confusion.listed:
+    if average is None or confusion.all_occur:
         return confusion.counts, None
-    taken = (confusion.counts.tp > 0) | (confusion.counts.fn > 0) | (confusion.counts.fp > 0)
-    if confusion.ignored is not None:
-        taken[..., confusion.ignored] = False
+    xp, taken = confusion.xp, confusion.occurs
+    if confusion.ignored is not None and average != "micro":
+        taken = taken & (np.arange(taken.shape[-1]) != confusion.ignored)
+    taken = taken | ~xp.any(taken, axis=-1, keepdims=True)  # if none has any, all are 0/0
     if taken.ndim > 1:
         return confusion.counts, xp.astype(taken, xp.float64)
     (places,) = xp.nonzero(taken)  # with many classes, most may be absent
@@ -88,8 +104,8 @@ def _chosen(confusion: Confusion, average: str | None, labels: Any, pos_label: A
 def _over_classes(of: Ratio, xp: Any, counts: Counts, taken: Array, average: str | None, zero_division: Any) -> Array:
     above, below = of.parts(counts)
     if average == "micro":
-        above, below = xp.sum(above, axis=-1, keepdims=True), xp.sum(below, axis=-1, keepdims=True)
-    if taken is not None:
+        above, below = (xp.sum(x if taken is None else x * taken, axis=-1, keepdims=True) for x in (above, below))
+    elif taken is not None:
         below = below + (1 - taken)
     values = ratio(above, below, _undefined(of, "class", zero_division), _fill(zero_division), xp)
     if average is None:
@@ -103,20 +119,21 @@ def _over_classes(of: Ratio, xp: Any, counts: Counts, taken: Array, average: str
     return xp.where(xp.isnan(by_mass), evenly, by_mass)
 
 
-def row_ratio(xp: Any, reading: Reading, of: Ratio) -> Array:
-    above, below = of.parts(reading.row_counts)
+def row_ratio(xp: Any, reading: Reading, of: Ratio, chosen: Chosen) -> Array:
+    above, below = of.parts(reading.row_counts(chosen))
     return above / (below + xp.wide(below == 0))
 
 
-def row_ratio_defined(xp: Any, reading: Reading, of: Ratio, defined: bool) -> Array:
-    below = of.parts(reading.row_counts)[1]
+def row_ratio_defined(xp: Any, reading: Reading, of: Ratio, chosen: Chosen, defined: bool) -> Array:
+    below = of.parts(reading.row_counts(chosen))[1]
     return xp.wide(below != 0 if defined else below == 0)
 
 
-def _over_rows(of: Ratio, summaries: Summaries, zero_division: Any) -> Array:
+def _over_rows(of: Ratio, summaries: Summaries, labels: Any, zero_division: Any) -> Array:
     if summaries.task.kind != "multilabel":
         raise ValueError("average='samples' is for multilabel input only.")
-    terms = [Term(row_ratio, (of,)), Term(row_ratio_defined, (of, True)), Term(row_ratio_defined, (of, False))]
+    chosen = chosen_columns(summaries, labels)
+    terms = [Term(row_ratio, (of, chosen)), *(Term(row_ratio_defined, (of, chosen, x)) for x in (True, False))]
     moments = summaries.moments(*(term._replace(per_row=True) for term in terms))
     (total, defined, undefined), fill = (moment.value[..., 0] for moment in moments), _fill(zero_division)
     if undefined.any() and (message := _undefined(of, "row", zero_division)):
@@ -132,10 +149,10 @@ def several_ratios(
     if average != "binary" and pos_label not in (None, 1) and summaries.task.kind != "binary":
         warn(f"pos_label={pos_label!r} has no effect unless average='binary'. Did you mean labels=?", UserWarning)
     if average == "samples":
-        rows = summaries if labels is None else summaries.with_columns(labels)
-        return (*(_over_rows(of, rows, zero_division) for of, zero_division in ratios), None)
+        return (*(_over_rows(of, summaries, labels, zero_division) for of, zero_division in ratios), None)
     confusion = summaries.confusion()
-    counts, taken = _chosen(confusion, average, labels, pos_label)
+    labels = [_positive(summaries, confusion, pos_label)] if average == "binary" else labels
+    counts, taken = _chosen(confusion, average, labels)
     values = [_over_classes(of, confusion.xp, counts, taken, average, zero_division) for of, zero_division in ratios]
     return (*values, confusion.as_counted(counts.tp + counts.fn) if average is None else None)
 
@@ -153,9 +170,14 @@ def _formula(of: Ratio) -> Callable[..., Any]:
     return formula
 
 
-precision, recall, specificity, f1, jaccard = map(_formula, (PRECISION, RECALL, SPECIFICITY, f_ratio(1), JACCARD))
+precision = declare("precision", "labels", CLASSIFICATION, "maximize", SHARE)(_formula(PRECISION))
+recall = declare("recall", "labels", CLASSIFICATION, "maximize", SHARE)(_formula(RECALL))
+specificity = declare("specificity", "labels", CLASSIFICATION, "maximize", SHARE)(_formula(SPECIFICITY))
+f1 = declare("f1", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("dice",))(_formula(f_ratio(1)))
+jaccard = declare("jaccard", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("iou",))(_formula(JACCARD))
 
 
+@declare("fbeta", "labels", CLASSIFICATION, "maximize", SHARE)
 def fbeta(
     summaries: Summaries,
     beta: float,

@@ -1,14 +1,7 @@
-"""Precision, recall, specificity, the F-scores and Jaccard.
-
-The functions share their options. `average` is "binary" (the class `pos_label` alone), "micro" (counts summed over
-the classes), "macro", "weighted" (by true mass), "samples" (over multilabel rows) or None (one value a class).
-`labels` picks the classes and their order. `zero_division` is the value of 0/0: "warn" (0, with a warning), 0, 1, or
-NaN, which averages leave out.
-"""
+"""Precision, recall, specificity, the F-scores and Jaccard. `class_ratios` has their formulas."""
 
 from typing import Any
 
-from gpueval.metrics.calling import of_labels
 from gpueval.metrics.class_ratios import (
     PRECISION,
     RECALL,
@@ -21,6 +14,7 @@ from gpueval.metrics.class_ratios import (
     several_ratios,
     specificity,
 )
+from gpueval.specs.calling import LABELS, compute
 
 
 def precision_score(
@@ -40,7 +34,7 @@ def precision_score(
         0.5
     """
     options = {"labels": labels, "pos_label": pos_label, "average": average, "zero_division": zero_division}
-    return of_labels(precision, y_true, y_pred, sample_weight, **options)
+    return compute(precision, LABELS, y_true, y_pred, sample_weight, **options)
 
 
 def recall_score(
@@ -60,7 +54,7 @@ def recall_score(
         array([1. , 0.5, 0. ])
     """
     options = {"labels": labels, "pos_label": pos_label, "average": average, "zero_division": zero_division}
-    return of_labels(recall, y_true, y_pred, sample_weight, **options)
+    return compute(recall, LABELS, y_true, y_pred, sample_weight, **options)
 
 
 def specificity_score(
@@ -80,7 +74,7 @@ def specificity_score(
         0.75
     """
     options = {"labels": labels, "pos_label": pos_label, "average": average, "zero_division": zero_division}
-    return of_labels(specificity, y_true, y_pred, sample_weight, **options)
+    return compute(specificity, LABELS, y_true, y_pred, sample_weight, **options)
 
 
 def f1_score(
@@ -100,7 +94,7 @@ def f1_score(
         0.5
     """
     options = {"labels": labels, "pos_label": pos_label, "average": average, "zero_division": zero_division}
-    return of_labels(f1, y_true, y_pred, sample_weight, **options)
+    return compute(f1, LABELS, y_true, y_pred, sample_weight, **options)
 
 
 def fbeta_score(
@@ -121,7 +115,7 @@ def fbeta_score(
         0.625
     """
     options = {"labels": labels, "pos_label": pos_label, "average": average, "zero_division": zero_division}
-    return of_labels(fbeta, y_true, y_pred, sample_weight, beta=beta, **options)
+    return compute(fbeta, LABELS, y_true, y_pred, sample_weight, beta=beta, **options)
 
 
 def jaccard_score(
@@ -141,7 +135,7 @@ def jaccard_score(
         0.6
     """
     options = {"labels": labels, "pos_label": pos_label, "average": average, "zero_division": zero_division}
-    return of_labels(jaccard, y_true, y_pred, sample_weight, **options)
+    return compute(jaccard, LABELS, y_true, y_pred, sample_weight, **options)
 
 
 def precision_recall_fscore_support(
@@ -167,4 +161,4 @@ def precision_recall_fscore_support(
         for of in (PRECISION, RECALL, f_ratio(beta))
     ]
     options = {"ratios": ratios, "labels": labels, "pos_label": pos_label, "average": average}
-    return of_labels(several_ratios, y_true, y_pred, sample_weight, **options)
+    return compute(several_ratios, LABELS, y_true, y_pred, sample_weight, **options)

@@ -6,13 +6,14 @@ from typing import Any
 from gpueval.backends import Array
 from gpueval.backends.ordered import StepTable
 from gpueval.checks import warn
-from gpueval.metrics.calling import of_binary
 from gpueval.metrics.gains import gains
 from gpueval.metrics.matrices import binary_costs
+from gpueval.specs.calling import BINARY_SCORES, compute
 from gpueval.summaries.source import Summaries
 
 Curve = Callable[[Array, Array, Array], tuple[Array, ...]]  # of (score, tp, fp)
 Bend = Callable[[Array, Array], Array]  # of (tp, fp) at consecutive points: which inner ones are worth keeping
+_AGAINST_THE_REST = BINARY_SCORES._replace(positive="against the rest")
 
 
 def turns(tp: Array, fp: Array) -> Array:
@@ -142,7 +143,7 @@ def confusion_matrix_at_thresholds(
         >>> tp, thresholds
         (array([1., 2.]), array([0.7, 0.2]))
     """
-    return of_binary(_counts, y_true, y_score, sample_weight, pos_label, absent=True)
+    return compute(_counts, _AGAINST_THE_REST, y_true, y_score, sample_weight, None, pos_label)
 
 
 def roc_curve(
@@ -154,7 +155,7 @@ def roc_curve(
         >>> roc_curve([0, 1, 1], [0.2, 0.2, 0.7])
         (array([0., 0., 1.]), array([0. , 0.5, 1. ]), array([inf, 0.7, 0.2]))
     """
-    return of_binary(_roc, y_true, y_score, sample_weight, pos_label, absent=True, drop=drop_intermediate)
+    return compute(_roc, _AGAINST_THE_REST, y_true, y_score, sample_weight, None, pos_label, drop=drop_intermediate)
 
 
 def precision_recall_curve(
@@ -166,7 +167,9 @@ def precision_recall_curve(
         >>> precision_recall_curve([0, 1], [0.2, 0.7])
         (array([0.5, 1. , 1. ]), array([1., 1., 0.]), array([0.2, 0.7]))
     """
-    return of_binary(_precision_recall, y_true, y_score, sample_weight, pos_label, absent=True, drop=drop_intermediate)
+    return compute(
+        _precision_recall, _AGAINST_THE_REST, y_true, y_score, sample_weight, None, pos_label, drop=drop_intermediate
+    )
 
 
 def det_curve(
@@ -178,7 +181,7 @@ def det_curve(
         >>> det_curve([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9])
         (array([0.5, 0.5, 0. ]), array([0. , 0.5, 0.5]), array([0.4, 0.6, 0.9]))
     """
-    return of_binary(_det, y_true, y_score, sample_weight, pos_label, drop=drop_intermediate)
+    return compute(_det, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label, drop=drop_intermediate)
 
 
 def gain_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> Any:
@@ -188,7 +191,7 @@ def gain_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weigh
         >>> gain_curve([0, 1], [0.2, 0.7])
         (array([0. , 0.5, 1. ]), array([0., 1., 1.]), array([inf, 0.7, 0.2]))
     """
-    return of_binary(_gain, y_true, y_score, sample_weight, pos_label)
+    return compute(_gain, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
 
 
 def lift_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> Any:
@@ -198,7 +201,7 @@ def lift_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weigh
         >>> lift_curve([0, 1], [0.2, 0.7])
         (array([0.5, 1. ]), array([2., 1.]), array([0.7, 0.2]))
     """
-    return of_binary(_lift, y_true, y_score, sample_weight, pos_label)
+    return compute(_lift, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
 
 
 def ks_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> Any:
@@ -208,7 +211,7 @@ def ks_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight:
         >>> ks_curve([0, 1], [0.2, 0.7])
         (array([0., 1., 1.]), array([0., 0., 1.]), array([inf, 0.7, 0.2]))
     """
-    return of_binary(_ks, y_true, y_score, sample_weight, pos_label)
+    return compute(_ks, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
 
 
 def cost_curve(y_true: Any, y_score: Any, *, cost_matrix: Any, pos_label: Any = None, sample_weight: Any = None) -> Any:
@@ -221,7 +224,7 @@ def cost_curve(y_true: Any, y_score: Any, *, cost_matrix: Any, pos_label: Any = 
         >>> cost_curve([0, 1], [0.2, 0.7], cost_matrix=[[0, 1], [5, 0]])
         (array([5., 0., 1.]), array([inf, 0.7, 0.2]))
     """
-    return of_binary(_cost, y_true, y_score, sample_weight, pos_label, cost_matrix=cost_matrix)
+    return compute(_cost, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label, cost_matrix=cost_matrix)
 
 
 def gains_table(y_true: Any, y_score: Any, *, bins: int = 10, pos_label: Any = None, sample_weight: Any = None) -> Any:
@@ -234,4 +237,4 @@ def gains_table(y_true: Any, y_score: Any, *, bins: int = 10, pos_label: Any = N
         >>> gains_table([1, 1, 0, 1], [0.9, 0.8, 0.3, 0.1], bins=2)["positives"]
         array([2., 1.])
     """
-    return of_binary(gains, y_true, y_score, sample_weight, pos_label, bins=bins)
+    return compute(gains, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label, bins=bins)

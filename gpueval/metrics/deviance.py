@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import Array
-from gpueval.backends.ordered import Steps
 from gpueval.checks import FINITE, LARGEST, Check, require_number
+from gpueval.inputs.task import REGRESSION
 from gpueval.metrics.averaging import require_one_output
-from gpueval.metrics.calling import of_values
 from gpueval.metrics.errors import SQUARED_ERROR
 from gpueval.metrics.explained import TARGET_SPREAD, explained, r2, target
+from gpueval.specs.calling import VALUES, compute
+from gpueval.specs.spec import AT_MOST_ONE, NOT_NEGATIVE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
-from gpueval.summaries.source import Batch, Summaries
+from gpueval.summaries.source import Summaries
 
 _POSITIVE = Check("this deviance needs finite values above 0", 5e-324, LARGEST)
 _NOT_NEGATIVE = Check("this deviance needs finite values that are not negative", 0, LARGEST)
@@ -35,10 +36,6 @@ def deviance(xp: Any, reading: Reading, power: float) -> Array:
     return _unit_deviance(xp, xp.wide(reading.raw_true), xp.wide(reading.raw_pred), power)
 
 
-def deviance_from(xp: Any, reading: Reading, mean: float, power: float) -> Array:
-    return _unit_deviance(xp, reading.y_true, mean + xp.zeros_like(reading.y_true), power)
-
-
 def _term(summaries: Summaries, power: float) -> Term:
     require_one_output(summaries, "A Tweedie deviance")
     if 0 < require_number("power", power, -LARGEST, LARGEST) < 1:
@@ -46,33 +43,28 @@ def _term(summaries: Summaries, power: float) -> Term:
     return Term(deviance, (float(power),)) if power else SQUARED_ERROR
 
 
+@declare("mean_tweedie_deviance", "values", REGRESSION, "minimize", NOT_NEGATIVE)
 def tweedie(summaries: Summaries, power: float = 0) -> Any:
     return summaries.moments(_term(summaries, power))[0].overall
 
 
+@declare("mean_poisson_deviance", "values", REGRESSION, "minimize", NOT_NEGATIVE)
 def poisson(summaries: Summaries) -> Any:
     return tweedie(summaries, 1)
 
 
+@declare("mean_gamma_deviance", "values", REGRESSION, "minimize", NOT_NEGATIVE)
 def gamma(summaries: Summaries) -> Any:
     return tweedie(summaries, 2)
 
 
+@declare("d2_tweedie", "values", REGRESSION, "maximize", AT_MOST_ONE)
 def d2_tweedie(summaries: Summaries, power: float = 0) -> Any:
     term = _term(summaries, power)
     if not power:
         return r2(summaries)
     loss, total, spread = summaries.moments(term, Term(target), TARGET_SPREAD)
-    mean, power = total.overall, float(power)
-
-    def from_mean(xp: Any, steps: Steps) -> Array:
-        centre = steps.beside(mean) + xp.zeros_like(steps.score)
-        return (steps.tp - steps.tp_before) * _unit_deviance(xp, steps.score, centre, power)
-
-    if isinstance(summaries, Batch):
-        null = summaries.moments(Term(deviance_from, (float(mean), power)))[0].value
-    else:  # the rows cannot be read again now that their mean is known, so their values were kept
-        null = np.asarray(summaries.ranking("targets").only.sum(from_mean))[..., None]
+    null = summaries.sum_about(total.overall, _unit_deviance, float(power))
     return explained(loss, np.where(spread.value > 0, null, 0.0))[..., 0]
 
 
@@ -83,7 +75,7 @@ def mean_tweedie_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None
         >>> mean_tweedie_deviance([1, 2], [2, 4], power=0)
         2.5
     """
-    return of_values(tweedie, y_true, y_pred, sample_weight, power=power)
+    return compute(tweedie, VALUES, y_true, y_pred, sample_weight, power=power)
 
 
 def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
@@ -93,7 +85,7 @@ def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None
         >>> mean_poisson_deviance([0, 2], [1, 2])
         1.0
     """
-    return of_values(poisson, y_true, y_pred, sample_weight)
+    return compute(poisson, VALUES, y_true, y_pred, sample_weight)
 
 
 def mean_gamma_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
@@ -103,7 +95,7 @@ def mean_gamma_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) 
         >>> round(mean_gamma_deviance([200], [100]), 4)
         0.6137
     """
-    return of_values(gamma, y_true, y_pred, sample_weight)
+    return compute(gamma, VALUES, y_true, y_pred, sample_weight)
 
 
 def d2_tweedie_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, power: float = 0) -> float:
@@ -113,4 +105,4 @@ def d2_tweedie_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, pow
         >>> d2_tweedie_score([1, 2, 3], [2, 2, 2], power=1)
         0.0
     """
-    return of_values(d2_tweedie, y_true, y_pred, sample_weight, power=power)
+    return compute(d2_tweedie, VALUES, y_true, y_pred, sample_weight, power=power)

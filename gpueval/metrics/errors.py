@@ -1,8 +1,4 @@
-"""Sizes of regression errors.
-
-`multioutput` combines the columns of a multi-output target: "uniform_average", "raw_values" for one value each, or a
-weight for each.
-"""
+"""Sizes of regression errors."""
 
 import sys
 from typing import Any
@@ -11,8 +7,10 @@ import numpy as np
 
 from gpueval.backends import Array
 from gpueval.checks import LARGEST, Check, require_number
+from gpueval.inputs.task import REGRESSION
 from gpueval.metrics.averaging import over_outputs, require_one_output
-from gpueval.metrics.calling import of_values
+from gpueval.specs.calling import VALUES, compute
+from gpueval.specs.spec import NOT_NEGATIVE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
@@ -55,34 +53,42 @@ def negated_squared_error(xp: Any, reading: Reading) -> Array:
 SQUARED_ERROR = Term(error, kind="squares")
 
 
+@declare("sum_squared_error", "values", REGRESSION, "minimize", NOT_NEGATIVE)
 def sse(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
     return over_outputs(summaries.moments(SQUARED_ERROR)[0].value, multioutput)
 
 
+@declare("mean_squared_error", "values", REGRESSION, "minimize", NOT_NEGATIVE, aliases=("mse",))
 def mse(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
     return over_outputs(summaries.moments(SQUARED_ERROR)[0].mean, multioutput)
 
 
+@declare("root_mean_squared_error", "values", REGRESSION, "minimize", NOT_NEGATIVE, aliases=("rmse",))
 def rmse(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
     return over_outputs(np.sqrt(mse(summaries, "raw_values")), multioutput)
 
 
+@declare("mean_absolute_error", "values", REGRESSION, "minimize", NOT_NEGATIVE, aliases=("mae",))
 def mae(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
     return over_outputs(summaries.moments(Term(absolute_error))[0].mean, multioutput)
 
 
+@declare("mean_absolute_percentage_error", "values", REGRESSION, "minimize", NOT_NEGATIVE, aliases=("mape",))
 def mape(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
     return over_outputs(summaries.moments(Term(relative_error))[0].mean, multioutput)
 
 
+@declare("mean_squared_log_error", "values", REGRESSION, "minimize", NOT_NEGATIVE)
 def msle(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
     return over_outputs(summaries.moments(Term(squared_log_error))[0].mean, multioutput)
 
 
+@declare("root_mean_squared_log_error", "values", REGRESSION, "minimize", NOT_NEGATIVE)
 def rmsle(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
     return over_outputs(np.sqrt(msle(summaries, "raw_values")), multioutput)
 
 
+@declare("max_error", "values", REGRESSION, "minimize", NOT_NEGATIVE)
 def largest_error(summaries: Summaries) -> Any:
     require_one_output(summaries, "max_error")
     return summaries.moments(Term(absolute_error, kind="max"))[0].value[..., 0]
@@ -96,10 +102,12 @@ def _harmonic_with(summaries: Summaries, tol: float, *more: Term) -> list[np.nda
     return [np.where(np.isinf(below), 0.0, above / below), *rest]
 
 
+@declare("harmonic_squared_error", "values", REGRESSION, "minimize", NOT_NEGATIVE)
 def harmonic(summaries: Summaries, tol: float = 0.1, multioutput: Any = "uniform_average") -> Any:
     return over_outputs(_harmonic_with(summaries, tol)[0], multioutput)
 
 
+@declare("reverse_harmonic_squared_error", "values", REGRESSION, "minimize", NOT_NEGATIVE)
 def reverse_harmonic(summaries: Summaries, tol: float = 0.1, multioutput: Any = "uniform_average") -> Any:
     extremes = Term(squared_error, kind="max"), Term(negated_squared_error, kind="max")
     mean, most, negated_least = _harmonic_with(summaries, tol, *extremes)
@@ -115,7 +123,7 @@ def sum_squared_error(
         >>> sum_squared_error([1, 2, 3], [1, 3, 5])
         5.0
     """
-    return of_values(sse, y_true, y_pred, sample_weight, multioutput=multioutput)
+    return compute(sse, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
 def mean_squared_error(
@@ -127,7 +135,7 @@ def mean_squared_error(
         >>> mean_squared_error([1, 2], [2, 4])
         2.5
     """
-    return of_values(mse, y_true, y_pred, sample_weight, multioutput=multioutput)
+    return compute(mse, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
 def root_mean_squared_error(
@@ -139,7 +147,7 @@ def root_mean_squared_error(
         >>> root_mean_squared_error([0, 0], [1, 7])
         5.0
     """
-    return of_values(rmse, y_true, y_pred, sample_weight, multioutput=multioutput)
+    return compute(rmse, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
 def mean_absolute_error(
@@ -151,7 +159,7 @@ def mean_absolute_error(
         >>> mean_absolute_error([[1, 10], [2, 20]], [[2, 10], [4, 21]], multioutput="raw_values")
         array([1.5, 0.5])
     """
-    return of_values(mae, y_true, y_pred, sample_weight, multioutput=multioutput)
+    return compute(mae, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
 def mean_absolute_percentage_error(
@@ -163,7 +171,7 @@ def mean_absolute_percentage_error(
         >>> mean_absolute_percentage_error([100, 200], [150, 200])
         0.25
     """
-    return of_values(mape, y_true, y_pred, sample_weight, multioutput=multioutput)
+    return compute(mape, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
 def mean_squared_log_error(
@@ -175,7 +183,7 @@ def mean_squared_log_error(
         >>> round(mean_squared_log_error([0], [1]), 4)
         0.4805
     """
-    return of_values(msle, y_true, y_pred, sample_weight, multioutput=multioutput)
+    return compute(msle, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
 def root_mean_squared_log_error(
@@ -187,7 +195,7 @@ def root_mean_squared_log_error(
         >>> round(root_mean_squared_log_error([0], [1]), 4)
         0.6931
     """
-    return of_values(rmsle, y_true, y_pred, sample_weight, multioutput=multioutput)
+    return compute(rmsle, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
 def max_error(y_true: Any, y_pred: Any) -> float:
@@ -197,7 +205,7 @@ def max_error(y_true: Any, y_pred: Any) -> float:
         >>> max_error([1, 2, 3], [1, 5, 2])
         3.0
     """
-    return of_values(largest_error, y_true, y_pred, None)
+    return compute(largest_error, VALUES, y_true, y_pred, None)
 
 
 def harmonic_squared_error(
@@ -209,7 +217,7 @@ def harmonic_squared_error(
         >>> harmonic_squared_error([0, 0], [0, 1], tol=0.5)
         0.25
     """
-    return of_values(harmonic, y_true, y_pred, sample_weight, tol=tol, multioutput=multioutput)
+    return compute(harmonic, VALUES, y_true, y_pred, sample_weight, tol=tol, multioutput=multioutput)
 
 
 def reverse_harmonic_squared_error(
@@ -221,4 +229,4 @@ def reverse_harmonic_squared_error(
         >>> reverse_harmonic_squared_error([0, 0], [0, 1], tol=0.5)
         0.75
     """
-    return of_values(reverse_harmonic, y_true, y_pred, sample_weight, tol=tol, multioutput=multioutput)
+    return compute(reverse_harmonic, VALUES, y_true, y_pred, sample_weight, tol=tol, multioutput=multioutput)

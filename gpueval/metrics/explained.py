@@ -1,8 +1,4 @@
-"""The share of the targets' variance that predictions explain.
-
-Beside the usual values, `multioutput` may be "variance_weighted". A constant target gives 1 if it is predicted
-perfectly and otherwise 0; without `force_finite`, NaN and -inf.
-"""
+"""The share of the targets' variance that predictions explain."""
 
 from typing import Any
 
@@ -10,9 +6,11 @@ import numpy as np
 
 from gpueval.backends import Array
 from gpueval.checks import warn
+from gpueval.inputs.task import REGRESSION
 from gpueval.metrics.averaging import over_outputs
-from gpueval.metrics.calling import of_values
 from gpueval.metrics.errors import SQUARED_ERROR, error
+from gpueval.specs.calling import VALUES, compute
+from gpueval.specs.spec import AT_MOST_ONE, declare
 from gpueval.summaries.moments import Moment, Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
@@ -43,11 +41,13 @@ def _of_variance(loss: Moment, spread: Moment, multioutput: Any, force_finite: b
     return over_outputs(explained(loss, spread.value, force_finite, least_rows), multioutput, spread.value)
 
 
+@declare("r2", "values", REGRESSION, "maximize", AT_MOST_ONE)
 def r2(summaries: Summaries, multioutput: Any = "uniform_average", force_finite: bool = True) -> Any:
     spread, loss = summaries.moments(TARGET_SPREAD, SQUARED_ERROR)
     return _of_variance(loss, spread, multioutput, force_finite, least_rows=2)
 
 
+@declare("explained_variance", "values", REGRESSION, "maximize", AT_MOST_ONE)
 def explained_variance(summaries: Summaries, multioutput: Any = "uniform_average", force_finite: bool = True) -> Any:
     spread, loss = summaries.moments(TARGET_SPREAD, Term(error, kind="spread"))
     return _of_variance(loss, spread, multioutput, force_finite, least_rows=1)
@@ -67,7 +67,7 @@ def r2_score(
         >>> r2_score([0, 1, 2, 3, 4], [1, 2, 3, 4, 5])
         0.5
     """
-    return of_values(r2, y_true, y_pred, sample_weight, multioutput=multioutput, force_finite=force_finite)
+    return compute(r2, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput, force_finite=force_finite)
 
 
 def explained_variance_score(
@@ -84,6 +84,6 @@ def explained_variance_score(
         >>> explained_variance_score([0, 1, 2, 3, 4], [1, 2, 3, 4, 5])
         1.0
     """
-    return of_values(
-        explained_variance, y_true, y_pred, sample_weight, multioutput=multioutput, force_finite=force_finite
+    return compute(
+        explained_variance, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput, force_finite=force_finite
     )

@@ -3,16 +3,18 @@
 import math
 from typing import Any
 
-from gpueval.backends import Array, Rows, locate
+from gpueval.backends import Array
 from gpueval.checks import FINITE, LARGEST, Check, require_count, require_number
-from gpueval.inputs.arrays import numbers, per_row, require_same_shape, squeezed
-from gpueval.inputs.task import Task
-from gpueval.metrics.calling import Formula, applied
+from gpueval.inputs.predictions import Expected
+from gpueval.inputs.task import MULTILABEL
+from gpueval.specs.calling import compute
+from gpueval.specs.spec import NOT_NEGATIVE, SHARE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
-from gpueval.summaries.source import Batch, Summaries
+from gpueval.summaries.source import Summaries
 
 _RELEVANCE = Check("NDCG needs finite relevances that are not negative", 0, LARGEST)
+_ROWS_OF_SCORES = Expected(MULTILABEL, "scores", ("y_true", "y_score"))
 
 
 def _scores(reading: Reading) -> Array:
@@ -83,38 +85,35 @@ def row_gain(xp: Any, reading: Reading, k: int | None, normalized: bool) -> Arra
 
 
 def _mean(summaries: Summaries, function: Any, *arguments: Any) -> Any:
+    if summaries.task.width < 2 and function is not row_precision:
+        raise ValueError("y_true must have a column for each of several labels, but it has one.")
     return summaries.moments(Term(function, arguments, per_row=True))[0].overall
 
 
+@declare("label_ranking_average_precision", "scores", MULTILABEL, "maximize", SHARE)
 def ranking_precision(summaries: Summaries) -> Any:
     return _mean(summaries, row_precision)
 
 
+@declare("label_ranking_loss", "scores", MULTILABEL, "minimize", SHARE)
 def ranking_loss(summaries: Summaries) -> Any:
     return _mean(summaries, row_disorder)
 
 
+@declare("coverage_error", "scores", MULTILABEL, "minimize", NOT_NEGATIVE)
 def coverage(summaries: Summaries) -> Any:
     return _mean(summaries, row_coverage)
 
 
+@declare("dcg", "scores", MULTILABEL, "maximize")
 def dcg(summaries: Summaries, k: int | None = None, log_base: float = 2) -> Any:
     scale = math.log(require_number("log_base", log_base, 5e-324))
     return _mean(summaries, row_gain, k if k is None else require_count("k", k), False) * scale
 
 
+@declare("ndcg", "scores", MULTILABEL, "maximize", SHARE)
 def ndcg(summaries: Summaries, k: int | None = None) -> Any:
     return _mean(summaries, row_gain, k if k is None else require_count("k", k), True)
-
-
-def _of_rows(formula: Formula, y_true: Any, y_score: Any, weight: Any, /, **options: Any) -> float:
-    with locate(y_score, y_true, weight) as backend:
-        y_true, y_score = numbers(backend, "y_true", y_true), numbers(backend, "y_score", y_score)
-        require_same_shape(("y_true", "y_score"), y_true, y_score)
-        if squeezed("y_true", y_true).ndim != 2 and not (formula is ranking_precision and y_true.ndim == 2):
-            raise ValueError(f"y_true must have a column for each of several labels; got shape {tuple(y_true.shape)}.")
-        rows = Rows(y_true, y_score, per_row(backend, "sample_weight", weight, y_true), names=("y_true", "y_score"))
-        return applied(formula, backend, Batch(backend, rows, Task("multilabel", y_true.shape[1])), options)
 
 
 def label_ranking_average_precision_score(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:
@@ -124,7 +123,7 @@ def label_ranking_average_precision_score(y_true: Any, y_score: Any, *, sample_w
         >>> label_ranking_average_precision_score([[0, 1, 0]], [[0.9, 0.5, 0.1]])
         0.5
     """
-    return _of_rows(ranking_precision, y_true, y_score, sample_weight)
+    return compute(ranking_precision, _ROWS_OF_SCORES, y_true, y_score, sample_weight)
 
 
 def label_ranking_loss(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:
@@ -134,7 +133,7 @@ def label_ranking_loss(y_true: Any, y_score: Any, *, sample_weight: Any = None) 
         >>> label_ranking_loss([[0, 1, 0]], [[0.9, 0.5, 0.1]])
         0.5
     """
-    return _of_rows(ranking_loss, y_true, y_score, sample_weight)
+    return compute(ranking_loss, _ROWS_OF_SCORES, y_true, y_score, sample_weight)
 
 
 def coverage_error(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:
@@ -144,7 +143,7 @@ def coverage_error(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> f
         >>> coverage_error([[0, 1, 0]], [[0.9, 0.5, 0.1]])
         2.0
     """
-    return _of_rows(coverage, y_true, y_score, sample_weight)
+    return compute(coverage, _ROWS_OF_SCORES, y_true, y_score, sample_weight)
 
 
 def dcg_score(
@@ -164,7 +163,7 @@ def dcg_score(
         >>> round(dcg_score([[3, 0, 2]], [[0.9, 0.5, 0.1]]), 6)
         4.0
     """
-    return _of_rows(dcg, y_true, y_score, sample_weight, k=k, log_base=log_base)
+    return compute(dcg, _ROWS_OF_SCORES, y_true, y_score, sample_weight, k=k, log_base=log_base)
 
 
 def ndcg_score(
@@ -176,4 +175,4 @@ def ndcg_score(
         >>> round(ndcg_score([[0, 0, 1]], [[0.9, 0.5, 0.1]]), 6)
         0.5
     """
-    return _of_rows(ndcg, y_true, y_score, sample_weight, k=k)
+    return compute(ndcg, _ROWS_OF_SCORES, y_true, y_score, sample_weight, k=k)

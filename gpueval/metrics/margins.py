@@ -2,15 +2,18 @@
 
 from typing import Any
 
-from gpueval.backends import Array, Backend, Rows, locate
+from gpueval.backends import Array
 from gpueval.checks import require_count, warn
-from gpueval.inputs.labels import Labels, label_list
-from gpueval.inputs.targets import column_codes, declared_or_greatest, read_scored, two_of
-from gpueval.inputs.task import Task
-from gpueval.metrics.calling import Formula, applied, of_binary_rows
+from gpueval.inputs.predictions import Expected
+from gpueval.inputs.task import MULTICLASS, SINGLE_LABEL
+from gpueval.specs.calling import compute
+from gpueval.specs.spec import NOT_NEGATIVE, SHARE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
-from gpueval.summaries.source import Batch, Summaries
+from gpueval.summaries.source import Summaries
+
+_CLASS_SCORES = Expected(SINGLE_LABEL, "scores", ("y_true", "y_score"), positive="greater of both", every_class=True)
+_DECISIONS = _CLASS_SCORES._replace(names=("y_true", "pred_decision"))
 
 
 def in_top(xp: Any, reading: Reading, k: int, even: float) -> Array:
@@ -31,6 +34,7 @@ def shortfall(xp: Any, reading: Reading) -> Array:
     return xp.clip(1.0 - margin, 0.0, None)
 
 
+@declare("top_k_accuracy", "scores", MULTICLASS, "maximize", SHARE)
 def top_k(summaries: Summaries, k: int = 2, normalize: bool = True, _even: float = 0.5) -> Any:
     if require_count("k", k) >= summaries.task.width:
         warn(f"With k={k} and {summaries.task.width} classes, every row is right, so top-k accuracy says nothing.")
@@ -38,20 +42,19 @@ def top_k(summaries: Summaries, k: int = 2, normalize: bool = True, _even: float
     return moment.overall if normalize else moment.value[..., 0]
 
 
+@declare("hinge_loss", "scores", SINGLE_LABEL, "minimize", NOT_NEGATIVE)
 def hinge(summaries: Summaries) -> Any:
     return summaries.moments(Term(shortfall))[0].overall
 
 
-def _of_class_scores(formula: Formula, backend: Backend, truth: Labels, rows: Rows, labels: Any, **options: Any) -> Any:
-    if rows.y_pred.ndim == 2:
-        rows, classes = column_codes(backend, truth, rows, labels)
-        return applied(formula, backend, Batch(backend, rows, Task("multiclass", len(classes)), classes), options)
-    pos_label, choose = None, declared_or_greatest(None)
-    if labels is not None:
-        pos_label, choose = two_of(backend, truth, rows, label_list("labels", labels), None)
-    elif len(set(backend.extent(rows.y_true))) == 1:
-        raise ValueError("y_true has one class only. Pass labels to say whether it is the positive one.")
-    return of_binary_rows(formula, backend, truth, rows, pos_label, choose, **options)
+def _outside_unit_range(xp: Any, reading: Reading) -> Array:
+    return xp.wide((xp.wide(reading.score) < 0) | (xp.wide(reading.score) > 1))
+
+
+def _top_k_of_any_width(summaries: Summaries, **options: Any) -> Any:
+    """scikit-learn takes one score a row for a probability, unless some score cannot be one."""
+    is_margin = summaries.task.kind == "binary" and summaries.moments(Term(_outside_unit_range))[0].value.any()
+    return top_k(summaries, _even=0.0 if is_margin else 0.5, **options)
 
 
 def top_k_accuracy_score(
@@ -66,11 +69,7 @@ def top_k_accuracy_score(
         >>> top_k_accuracy_score([0, 1, 2], [[5, 3, 2], [5, 3, 2], [5, 3, 2]], k=2, normalize=False)
         2.0
     """
-    with locate(y_score, y_true, sample_weight) as backend:
-        truth, rows = read_scored(backend, y_true, y_score, sample_weight, columns=labels)
-        low, high = backend.extent(rows.y_pred) if rows.y_pred.ndim == 1 else (0, 1)
-        even = 0.0 if low < 0 or high > 1 else 0.5
-        return _of_class_scores(top_k, backend, truth, rows, labels, k=k, normalize=normalize, _even=even)
+    return compute(_top_k_of_any_width, _CLASS_SCORES, y_true, y_score, sample_weight, labels, k=k, normalize=normalize)
 
 
 def hinge_loss(y_true: Any, pred_decision: Any, *, labels: Any = None, sample_weight: Any = None) -> float:
@@ -80,6 +79,4 @@ def hinge_loss(y_true: Any, pred_decision: Any, *, labels: Any = None, sample_we
         >>> hinge_loss([-1, 1], [-2.0, 0.5])
         0.25
     """
-    with locate(pred_decision, y_true, sample_weight) as backend:
-        truth, rows = read_scored(backend, y_true, pred_decision, sample_weight, "pred_decision", labels)
-        return _of_class_scores(hinge, backend, truth, rows, labels)
+    return compute(hinge, _DECISIONS, y_true, pred_decision, sample_weight, labels)

@@ -1,37 +1,38 @@
 """Confusion matrices, and the cost of one."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Array, locate
+from gpueval.backends import Array
 from gpueval.checks import listed, require_option, warn
 from gpueval.inputs.arrays import option_array
-from gpueval.inputs.labels import label_list, positions
-from gpueval.metrics.averaging import counts_of, ratio, require_listed, require_single_label
-from gpueval.metrics.calling import applied, of_labels
+from gpueval.inputs.headings import column_order, headings_of
+from gpueval.inputs.labels import classes_in, label_list, positions
+from gpueval.inputs.predictions import Expected
+from gpueval.inputs.task import CLASSIFICATION, SINGLE_LABEL
+from gpueval.metrics.averaging import among, chosen_columns, counts_of, ratio, require_listed
+from gpueval.specs.calling import LABELS, ONE_LABEL_A_ROW, compute
+from gpueval.specs.spec import NOT_NEGATIVE, declare
 from gpueval.summaries.confusion import Confusion, Counts
 from gpueval.summaries.counts import require_room
-from gpueval.summaries.of_indicators import IndicatorPair
-from gpueval.summaries.of_labels import LabelPair, paired
+from gpueval.summaries.plan import Formula
 from gpueval.summaries.source import Summaries
 
 _AXES = {"true": -1, "pred": -2, "all": (-2, -1)}
+_PAIRS = ONE_LABEL_A_ROW._replace(all_pairs=True, advice="For several, use multilabel_confusion_matrix.")
 
 
+@declare("confusion_matrix", "labels", CLASSIFICATION, None, NOT_NEGATIVE)
 def matrix(summaries: Summaries, labels: Any = None, normalize: str | None = None) -> Array:
-    if summaries.task.kind == "multilabel" and labels is normalize is None:
+    if summaries.task.kind == "multilabel":
+        if labels is not None or normalize is not None:
+            raise ValueError("A confusion matrix with labels or normalize needs one label a row.")
         return per_class_matrices(summaries)
-    require_single_label(summaries, "A confusion matrix with labels or normalize")
     confusion = summaries.confusion(matrix=True)
-    xp, cells = confusion.xp, confusion.matrix
-    if labels is not None:
-        places = positions(label_list("labels", labels), list(confusion.classes))
-        if isinstance(summaries, LabelPair) and not confusion.actual[places[places >= 0]].any():
-            summaries.require_one_of(labels)
-        index, found = (xp.asarray(x, device=cells.device) for x in (np.maximum(places, 0), (places >= 0) * 1.0))
-        cells = xp.take(xp.take(cells, index, axis=-2), index, axis=-1) * found * found[:, None]
+    xp, cells = confusion.xp, (confusion if labels is None else among(confusion, labels)).matrix
     if cells.shape[-1] == 1:
         warn("Only one label occurs, so the confusion matrix is 1 x 1. Pass labels to list them all.", UserWarning)
     if normalize is None:
@@ -45,23 +46,54 @@ def _two_by_two(xp: Any, counts: Counts) -> Array:
     return xp.reshape(xp.stack([tn, fp, fn, tp], axis=-1), (*tp.shape, 2, 2))
 
 
+@declare("multilabel_confusion_matrix", "labels", CLASSIFICATION, None, NOT_NEGATIVE)
 def per_class_matrices(summaries: Summaries, labels: Any = None) -> Array:
     confusion = summaries.confusion()
     counts = confusion.counts if labels is None else counts_of(confusion, labels)
     return confusion.as_counted(_two_by_two(confusion.xp, counts))
 
 
-def _per_row_matrices(pair: Summaries, labels: Any) -> Array:
-    if not isinstance(pair, IndicatorPair):
+def _per_row_matrices(summaries: Summaries, labels: Any) -> Array:
+    if summaries.task.kind != "multilabel":
         raise ValueError("samplewise=True is for multilabel input only.")
-    xp, counts = (pair if labels is None else pair.with_columns(labels)).row_counts()
+    xp, counts = summaries.row_counts(chosen_columns(summaries, labels))
     cells = _two_by_two(xp, counts)
-    return xp.astype(cells, xp.int64) if pair.integer_mass else cells
+    return xp.astype(cells, xp.int64) if summaries.confusion().integer_mass else cells
+
+
+def of_listed_classes(
+    formula: Formula, expected: Expected, y_true: Any, y_pred: Any, weight: Any, labels: Any, **options: Any
+) -> Any:
+    """`compute` for a formula of the matrix of `labels`. It is a slip if none of them is a true label."""
+    labels = label_list("labels", labels)
+    require_room(len(labels) ** 2, f"A confusion matrix of {len(labels):,} classes")
+
+    def checked(summaries: Summaries) -> Any:
+        counts = counts_of(summaries.confusion(matrix=True), labels)
+        name = expected.names[0]
+        if not (counts.tp + counts.fn).any() and set(labels).isdisjoint(classes_in(name, y_true, weight)):
+            raise ValueError(f"None of the labels {listed(labels)} occurs in {name}.")
+        return formula(summaries, labels=labels, **options)
+
+    return compute(checked, expected._replace(all_pairs=True), y_true, y_pred, weight, labels)
+
+
+def _as_mapping(cost_matrix: Any, classes: Sequence[Any]) -> Any:
+    """A frame whose columns are named by class as a mapping. Its rows are named by its index, or else alike."""
+    headings = headings_of(cost_matrix)
+    if headings is None or headings.automatic or not (columns := column_order("cost_matrix", headings.names, classes)):
+        return cost_matrix
+    costs, index = option_array("cost_matrix", cost_matrix), getattr(cost_matrix, "index", None)
+    if costs.shape[0] != costs.shape[1]:
+        raise ValueError(f"cost_matrix must be square; got shape {costs.shape}.")
+    named = index is not None and type(index).__name__ != "RangeIndex"
+    rows = (named and column_order("cost_matrix.T", list(index), classes)) or columns  # type: ignore[arg-type]
+    return dict(zip(product(classes, classes), costs[np.ix_(rows, columns)].ravel().tolist(), strict=True))
 
 
 def cost_table(cost_matrix: Any, classes: Sequence[Any], *, complete: bool) -> np.ndarray:
     """The cost of each (true, predicted) pair of `classes`. Unless those are `complete`, a mapping may name more."""
-    k = len(classes)
+    k, cost_matrix = len(classes), _as_mapping(cost_matrix, classes)
     if isinstance(cost_matrix, Mapping):
         if not all(isinstance(key, tuple) and len(key) == 2 for key in cost_matrix):
             raise ValueError("The keys of cost_matrix must be pairs (true label, predicted label).")
@@ -81,7 +113,7 @@ def cost_table(cost_matrix: Any, classes: Sequence[Any], *, complete: bool) -> n
 
 def binary_costs(cost_matrix: Any, classes: Sequence[Any]) -> np.ndarray:
     """The costs for [negative, positive]. A matrix could be read two ways if that is not their sorted order."""
-    negative, positive = classes
+    (negative, positive), cost_matrix = classes, _as_mapping(cost_matrix, classes)
     if not isinstance(cost_matrix, Mapping):
         if negative is not None and not negative < positive:
             raise ValueError(
@@ -97,15 +129,15 @@ def _costs_in_order(summaries: Summaries, confusion: Confusion, cost_matrix: Any
     if labels is None:
         if summaries.task.kind == "binary":
             return binary_costs(cost_matrix, confusion.classes)
-        return cost_table(cost_matrix, confusion.classes, complete=not confusion.listed)
+        return cost_table(cost_matrix, confusion.classes, complete=not summaries.task.observed)
     labels = label_list("labels", labels)
     require_listed(confusion, labels, "labels")
     places = positions(list(confusion.classes), labels)  # an unlisted class has no mass, so any cost will do
     return cost_table(cost_matrix, labels, complete=True)[np.ix_(places, places)]
 
 
+@declare("misclassification_cost", "labels", SINGLE_LABEL, "minimize")
 def cost(summaries: Summaries, cost_matrix: Any, labels: Any = None, normalize: bool = False) -> Array:
-    require_single_label(summaries, "The misclassification cost")
     confusion = summaries.confusion(matrix=True)
     xp, costs = confusion.xp, _costs_in_order(summaries, confusion, cost_matrix, labels)
     total = xp.sum(confusion.matrix * xp.asarray(costs, device=confusion.matrix.device), axis=(-2, -1))
@@ -124,14 +156,9 @@ def confusion_matrix(
         array([[1, 1],
                [0, 1]])
     """
-    with locate(y_pred, y_true, sample_weight) as backend:
-        pair = paired(backend, y_true, y_pred, sample_weight)
-        if not isinstance(pair, LabelPair):
-            raise ValueError("y_true has several columns: use multilabel_confusion_matrix, or pass one label a row.")
-        if labels is not None:
-            pair.only = labels = label_list("labels", labels)
-            require_room(len(labels) ** 2, f"A confusion matrix of {len(labels):,} classes")
-        return applied(matrix, backend, pair, {"labels": labels, "normalize": normalize})
+    if labels is None:
+        return compute(matrix, _PAIRS, y_true, y_pred, sample_weight, normalize=normalize)
+    return of_listed_classes(matrix, _PAIRS, y_true, y_pred, sample_weight, labels, normalize=normalize)
 
 
 def multilabel_confusion_matrix(
@@ -144,7 +171,7 @@ def multilabel_confusion_matrix(
         [[[1, 1], [0, 1]]]
     """
     formula = _per_row_matrices if samplewise else per_class_matrices
-    return of_labels(formula, y_true, y_pred, sample_weight, labels=labels)
+    return compute(formula, LABELS, y_true, y_pred, sample_weight, labels=labels)
 
 
 def misclassification_cost(
@@ -166,4 +193,6 @@ def misclassification_cost(
         >>> misclassification_cost(["ok", "bad", "bad"], ["bad", "ok", "bad"], cost_matrix=costs)
         51.0
     """
-    return of_labels(cost, y_true, y_pred, sample_weight, cost_matrix=cost_matrix, labels=labels, normalize=normalize)
+    return compute(
+        cost, _PAIRS, y_true, y_pred, sample_weight, cost_matrix=cost_matrix, labels=labels, normalize=normalize
+    )

@@ -7,9 +7,11 @@ import numpy as np
 from gpueval.backends import Array
 from gpueval.backends.ordered import Ordered, Steps
 from gpueval.checks import require_number
+from gpueval.inputs.task import REGRESSION
 from gpueval.metrics.averaging import over_outputs
-from gpueval.metrics.calling import of_values
 from gpueval.metrics.explained import explained
+from gpueval.specs.calling import VALUES, compute
+from gpueval.specs.spec import AT_MOST_ONE, NOT_NEGATIVE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
@@ -25,11 +27,13 @@ def tilted_error(xp: Any, reading: Reading, alpha: float) -> Array:
     return _tilted(xp, reading.error, alpha)
 
 
+@declare("mean_pinball_loss", "values", REGRESSION, "minimize", NOT_NEGATIVE)
 def pinball(summaries: Summaries, alpha: float = 0.5, multioutput: Any = "uniform_average") -> Any:
     (loss,) = summaries.moments(Term(tilted_error, (require_number("alpha", alpha, 0, 1),)))
     return over_outputs(loss.mean, multioutput)
 
 
+@declare("d2_pinball", "values", REGRESSION, "maximize", AT_MOST_ONE)
 def d2_pinball(summaries: Summaries, alpha: float = 0.5, multioutput: Any = "uniform_average") -> Any:
     alpha = require_number("alpha", alpha, 0, 1)
 
@@ -45,6 +49,7 @@ def d2_pinball(summaries: Summaries, alpha: float = 0.5, multioutput: Any = "uni
     return over_outputs(explained(loss, summaries.ranking("targets").each(least_loss)), multioutput)
 
 
+@declare("d2_absolute_error", "values", REGRESSION, "maximize", AT_MOST_ONE)
 def d2_absolute(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
     return d2_pinball(summaries, 0.5, multioutput)
 
@@ -54,6 +59,7 @@ def _median(ordered: Ordered) -> Any:
     return 0.5 * above + 0.5 * below
 
 
+@declare("median_absolute_error", "values", REGRESSION, "minimize", NOT_NEGATIVE)
 def median_error(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
     medians = summaries.ranking("errors").each(_median)
     return over_outputs(np.where(medians >= 0, medians, np.nan), multioutput)  # a group with no rows gives -inf
@@ -68,7 +74,7 @@ def mean_pinball_loss(
         >>> mean_pinball_loss([2, 2], [0, 2], alpha=0.75)
         0.75
     """
-    return of_values(pinball, y_true, y_pred, sample_weight, alpha=alpha, multioutput=multioutput)
+    return compute(pinball, VALUES, y_true, y_pred, sample_weight, alpha=alpha, multioutput=multioutput)
 
 
 def d2_pinball_score(
@@ -80,7 +86,7 @@ def d2_pinball_score(
         >>> d2_pinball_score([1, 2, 3], [1, 2, 2], alpha=0.25)
         0.6666666666666667
     """
-    return of_values(d2_pinball, y_true, y_pred, sample_weight, alpha=alpha, multioutput=multioutput)
+    return compute(d2_pinball, VALUES, y_true, y_pred, sample_weight, alpha=alpha, multioutput=multioutput)
 
 
 def d2_absolute_error_score(
@@ -92,7 +98,7 @@ def d2_absolute_error_score(
         >>> d2_absolute_error_score([1, 2, 3], [1, 2, 2])
         0.5
     """
-    return of_values(d2_absolute, y_true, y_pred, sample_weight, multioutput=multioutput)
+    return compute(d2_absolute, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
 def median_absolute_error(
@@ -104,4 +110,4 @@ def median_absolute_error(
         >>> median_absolute_error([0, 0, 0], [1, 2, 90])
         2.0
     """
-    return of_values(median_error, y_true, y_pred, sample_weight, multioutput=multioutput)
+    return compute(median_error, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)

@@ -2,20 +2,19 @@
 
 from typing import Any
 
-from gpueval.backends import HOST, locate
+from gpueval.backends import HOST
 from gpueval.checks import require_count, warn
 from gpueval.inputs.labels import label_list
-from gpueval.metrics.calling import applied
 from gpueval.metrics.class_ratios import PRECISION, RECALL, f_ratio, several_ratios
-from gpueval.summaries.of_labels import paired
+from gpueval.specs.calling import LABELS, compute, presented
 from gpueval.summaries.source import Summaries
 
 _HEADINGS = ("precision", "recall", "f1-score", "support")
 
 
-def _lines(pair: Summaries, labels: Any, target_names: Any, zero_division: Any) -> tuple[list[Any], list[Any]]:
+def _lines(summaries: Summaries, labels: Any, target_names: Any, zero_division: Any) -> tuple[list[Any], list[Any]]:
     """The (name, values) of each class, and of each average. Accuracy has no precision or recall."""
-    classes, multilabel = list(pair.confusion().classes), pair.task.kind == "multilabel"
+    classes, multilabel = list(summaries.confusion().classes), summaries.task.kind == "multilabel"
     listing = classes if labels is None else label_list("labels", labels)
     names = [str(label) for label in listing] if target_names is None else list(target_names)
     if len(names) != len(listing):
@@ -26,8 +25,7 @@ def _lines(pair: Summaries, labels: Any, target_names: Any, zero_division: Any) 
 
     def scores(average: str | None) -> tuple[Any, ...]:
         ratios = [(of, zero_division) for of in (PRECISION, RECALL, f_ratio(1))]
-        options = {"ratios": ratios, "average": average, "labels": labels, "pos_label": None}
-        return applied(several_ratios, HOST, pair, options)
+        return presented(HOST, several_ratios(summaries, ratios, average, labels, None))
 
     columns = [column.tolist() for column in scores(None)]
     support = sum(columns[3])
@@ -73,9 +71,8 @@ def classification_report(
         0.5
     """
     require_count("digits", digits, 0)
-    with locate(y_pred, y_true, sample_weight) as backend:
-        pair = paired(backend, y_true, y_pred, sample_weight)
-        per_class, averages = _lines(pair, labels, target_names, zero_division)
+    options = {"labels": labels, "target_names": target_names, "zero_division": zero_division}
+    per_class, averages = compute(_lines, LABELS, y_true, y_pred, sample_weight, **options)
     if not output_dict:
         return _as_text(per_class, averages, digits)
     return {

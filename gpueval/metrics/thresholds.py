@@ -9,23 +9,27 @@ import numpy as np
 
 from gpueval.backends import Array, locate
 from gpueval.backends.ordered import Ordered, Steps
-from gpueval.checks import BINARY, BadValue, quietly, warn
+from gpueval.checks import quietly, warn
 from gpueval.inputs.arrays import vector
-from gpueval.inputs.targets import read_scored
-from gpueval.metrics.calling import BINARY_TASK, applied, of_binary
+from gpueval.inputs.classes import is_zero_or_one
+from gpueval.inputs.labels import read_labels
+from gpueval.inputs.reader import read
+from gpueval.inputs.task import Task
 from gpueval.metrics.curves import points
-from gpueval.metrics.naming import Metric, parameters, resolve
-from gpueval.metrics.naming import metric as named
-from gpueval.metrics.table import ROWS
+from gpueval.specs.calling import BINARY_SCORES, apply, compute
+from gpueval.specs.naming import Metric, resolve
+from gpueval.specs.naming import metric as named
+from gpueval.specs.spec import SPECS
 from gpueval.summaries.confusion import Confusion, Counts
-from gpueval.summaries.source import Batch, Summaries
+from gpueval.summaries.in_memory import InMemory
+from gpueval.summaries.source import Summaries
 
 
 class AtThresholds(Summaries):
     """The binary confusion at each of a run of thresholds, along the first axis."""
 
     def __init__(self, xp: Any, tp: Array, fp: Array, ordered: Ordered, classes: Sequence[Any]) -> None:
-        self.xp, self.task, self.classes, self.integer_mass = xp, BINARY_TASK, classes, ordered.integer_mass
+        self.xp, self.task, self.classes, self.integer_mass = xp, Task("binary"), classes, ordered.integer_mass
         self.tp, self.fp, self.fn, self.tn = tp, fp, float(ordered.positives) - tp, float(ordered.negatives) - fp
         self.total = float(ordered.positives + ordered.negatives)
 
@@ -52,14 +56,17 @@ def _objective(metric: str | Metric, cost_matrix: Any) -> tuple[Callable[[AtThre
         return _youden, 1.0
     chosen = resolve(metric) if cost_matrix is None else named("misclassification_cost", cost_matrix=cost_matrix)
     options = chosen.options_for("binary")
-    if chosen.row.reads != "labels" or chosen.greater_is_better is None or options.get("average", "") is None:
+    if chosen.spec.reads != "labels" or chosen.greater_is_better is None or options.get("average", "") is None:
         raise ValueError(f"metric must be one number of binary counts, 'youden' or 'cost'; {chosen.name} is not.")
-    return lambda at: chosen.row.formula(at, **options), 1.0 if chosen.greater_is_better else -1.0
+    return lambda at: chosen.spec.formula(at, **options), 1.0 if chosen.greater_is_better else -1.0
 
 
 def best(summaries: Summaries, metric: str | Metric = "f1", cost_matrix: Any = None) -> tuple[float, float]:
+    return best_of(summaries.ranking().only, summaries.classes, metric, cost_matrix)
+
+
+def best_of(ordered: Ordered, classes: Sequence[Any], metric: str | Metric, cost_matrix: Any) -> tuple[float, float]:
     objective, sign = _objective(metric, cost_matrix)
-    ordered, classes = summaries.ranking().only, summaries.classes
 
     def best_within(xp: Any, steps: Steps) -> tuple[float, float]:
         score, tp, fp = steps[:3]
@@ -105,12 +112,17 @@ def best_threshold(
         (0.4, 1.0)
     """
     pos_label = getattr(metric, "pos_label", None) if pos_label is None else pos_label
-    return of_binary(best, y_true, y_score, sample_weight, pos_label, metric=metric, cost_matrix=cost_matrix)
+    return compute(
+        best, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label, metric=metric, cost_matrix=cost_matrix
+    )
 
 
-def _from_one_sort(batch: Batch, formula: Callable[..., Array], options: dict[str, Any]) -> tuple[Array, Array] | None:
+def _from_one_sort(
+    summaries: Summaries, formula: Callable[..., Array], options: dict[str, Any]
+) -> tuple[Array, Array] | None:
     """None where the classes that occur, and so the function's behaviour, would change with the threshold."""
-    table, xp = batch.ranking().only.table(), batch.backend.xp
+    table = summaries.ranking().only.table()
+    xp = table.backend.xp
     if not (table.positives and table.negatives):
         return None
 
@@ -135,21 +147,18 @@ def metric_at_thresholds(
         (array([1. , 0.5]), array([0.7, 0.2]))
     """
     options = dict(metric_params or {})
-    row = next((row for row in ROWS if row.function is metric_func and row.reads == "labels"), None)
+    ours = getattr(metric_func, "__module__", "").startswith("gpueval.metrics")
+    spec = SPECS.get(metric_func.__name__.removesuffix("_score")) if ours else None
     with locate(y_score, y_true, sample_weight) as backend:
-        truth, rows = read_scored(backend, y_true, y_score, sample_weight)
-        rows = rows._replace(y_true=vector("y_true", rows.y_true), y_pred=vector("y_score", rows.y_pred))
-        if row and truth.names is None and options.keys() <= parameters(row.formula).keys():
-            arguments = {"formula": row.formula, "options": options}
-            try:
-                if result := applied(_from_one_sort, backend, Batch(backend, rows, BINARY_TASK), arguments):
-                    return result
-            except BadValue as error:
-                if error.check != BINARY:
-                    raise
-        xp, score = backend.xp, backend.ops.wide(backend.widen_half(rows.y_pred))
-        everything = Batch(backend, rows._replace(y_true=xp.ones_like(score)), BINARY_TASK)
-        thresholds = everything.ranking().only.table().score[1:]
+        truth, scores = read_labels(backend, "y_true", y_true), {"y_score": y_score}
+        vector("y_true", truth.values)
+        if spec and spec.reads == "labels" and options.keys() <= spec.options.keys() and is_zero_or_one(backend, truth):
+            (predictions,) = read(backend, BINARY_SCORES, y_true, scores, sample_weight)
+            if result := apply(_from_one_sort, predictions, {"formula": spec.formula, "options": options}):
+                return result
+        (predictions,) = read(backend, BINARY_SCORES, np.ones(truth.values.shape[0], bool), scores, sample_weight)
+        xp, score = backend.xp, backend.ops.wide(backend.widen_half(predictions.rows.y_pred))
+        thresholds = InMemory(predictions).ranking().only.table().score[1:]
         if sample_weight is not None:
             options["sample_weight"] = sample_weight
         values = [

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import HOST
-from gpueval.model_selection.dealing import random_folds
+from gpueval.model_selection.fold_assignment import random_folds
 from gpueval.model_selection.kfold import Folds
 from gpueval.model_selection.shuffling import permutation
 from gpueval.model_selection.splitter import Data, GroupSplitter, Split, code_dtype, require_enough, split_by_fold

@@ -8,6 +8,7 @@ import numpy as np
 from gpueval.backends import Array, Backend, locate
 from gpueval.backends.random import seed_of
 from gpueval.checks import require_count
+from gpueval.inputs.groups import encode_groups
 from gpueval.inputs.tables import shared_row_count, take_rows
 from gpueval.model_selection.options import holdout_sizes, require_flag
 from gpueval.model_selection.shuffling import (
@@ -20,7 +21,7 @@ from gpueval.model_selection.shuffling import (
     shuffled,
 )
 from gpueval.model_selection.splitter import Data, GroupSplitter, Split, Splitter, fold_numbers
-from gpueval.model_selection.strata import Strata, encode_combinations, paired_quotas
+from gpueval.model_selection.strata import Strata, paired_quotas
 
 Size = int | float | None
 
@@ -68,7 +69,7 @@ class StratifiedShuffleSplit(_Holdout):
 
     def _splits(self, data: Data) -> Iterator[Split]:
         backend, sizes = data.backend, holdout_sizes(data.n, self.train_size, self.test_size, 0.1)
-        strata = Strata.of(backend, self._y_name, encode_combinations(backend, self._y_name, data.y))
+        strata = Strata.of(backend, self._y_name, encode_groups(backend, self._y_name, data.y))
         train_counts, test_counts = paired_quotas(strata.counts, *sizes)
         strata.warn_of_absent(test_counts == 0, "the test set", "They are too rare for its size.")
         strata.warn_of_absent(train_counts == 0, "the training set", "They are too rare for its size.")

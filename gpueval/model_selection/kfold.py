@@ -8,7 +8,7 @@ import numpy as np
 
 from gpueval.backends.random import seed_of
 from gpueval.checks import require_count
-from gpueval.model_selection.dealing import fold_at_each_place, random_folds, run_lengths
+from gpueval.model_selection.fold_assignment import fold_at_each_place, random_folds, run_lengths
 from gpueval.model_selection.options import require_flag
 from gpueval.model_selection.shuffling import CHOOSE, keys_of
 from gpueval.model_selection.splitter import (

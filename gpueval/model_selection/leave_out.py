@@ -9,7 +9,7 @@ from typing import Any
 
 from gpueval.backends import locate
 from gpueval.checks import require_count
-from gpueval.inputs.labels import encode_groups
+from gpueval.inputs.groups import encode_groups
 from gpueval.inputs.tables import shared_row_count
 from gpueval.model_selection.splitter import (
     Data,

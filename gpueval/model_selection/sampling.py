@@ -7,6 +7,7 @@ import numpy as np
 from gpueval.backends import Array, Backend, locate
 from gpueval.backends.random import draw, seed_of, stream_key
 from gpueval.checks import listed, require_count
+from gpueval.inputs.groups import encode_groups
 from gpueval.inputs.tables import count_rows, deliver, shared_row_count, take_rows
 from gpueval.model_selection.options import require_flag, sample_size
 from gpueval.model_selection.shuffling import (
@@ -17,7 +18,7 @@ from gpueval.model_selection.shuffling import (
     permutation_by_class,
     shuffled,
 )
-from gpueval.model_selection.strata import Strata, encode_combinations, quotas
+from gpueval.model_selection.strata import Strata, quotas
 from gpueval.model_selection.weighted import draw_by_weight, race, read_weights
 
 
@@ -75,7 +76,7 @@ def sample_indices(
         else:
             if present is not None:
                 stratify = take_rows(stratify, backend.hand_back(present))
-            strata = Strata.of(backend, "stratify", encode_combinations(backend, "stratify", stratify))
+            strata = Strata.of(backend, "stratify", encode_groups(backend, "stratify", stratify))
             sizes = _class_sizes(strata, size, min_per_class, replace)
             seed = seed_of(random_state)
             by_class = _sample_by_class(backend, stream_key(seed, CHOOSE), strata, sizes, replace, weights)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from typing import Any
 
-from gpueval.metrics.scorer import Scorer, scorer
 from gpueval.model_selection.experiment import Params
+from gpueval.specs.scorer import Scorer, scorer
 
 SINGLE = "score"  # the name of the one score, where `scoring` is not a collection
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from gpueval.backends import HOST, Array, Backend, locate
 from gpueval.checks import warn
-from gpueval.inputs.labels import Encoded, encode_classes, encode_groups, read_labels
+from gpueval.inputs.groups import encode_groups
+from gpueval.inputs.labels import Encoded, encode_classes, read_labels
 from gpueval.inputs.tables import deliver, shared_row_count
 from gpueval.model_selection.strata import Strata
 

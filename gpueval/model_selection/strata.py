@@ -6,8 +6,7 @@ import numpy as np
 
 from gpueval.backends import Array, Backend, Rows
 from gpueval.checks import listed, warn
-from gpueval.inputs.labels import Encoded, encode_groups
-from gpueval.inputs.tables import columns_of
+from gpueval.inputs.labels import Encoded
 
 _WORTH_A_COUNTER = 128  # rows per code
 _FEW_ROWS = 20  # too few to tell a continuous variable from a discrete one
@@ -53,21 +52,6 @@ class Strata(NamedTuple):
         warn(
             f"These classes of {self.name} get no row in {place}: {listed(self.classes[absent])}. {remedy}", UserWarning
         )
-
-
-def encode_combinations(backend: Backend, name: str, x: Any) -> Encoded:
-    """A discrete variable as codes. With several columns, each combination of values is a class."""
-    xp = backend.xp
-    first, *others = (encode_groups(backend, name, column) for column in columns_of(name, x))
-    if not others:
-        return first
-    codes, parts = first.codes, [first.classes]
-    for column in others:
-        width = len(column.classes)
-        codes, pairs = backend.factorize(xp.astype(codes, xp.int64) * width + xp.astype(column.codes, xp.int64))
-        earlier, latest = np.divmod(backend.to_host(pairs), width)
-        parts = [*(part[earlier] for part in parts), column.classes[latest]]
-    return Encoded(codes, np.fromiter(zip(*(part.tolist() for part in parts), strict=True), object, len(parts[0])))
 
 
 def _shares(counts: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gpueval.metrics.calibration import error_of_bins
 from gpueval.metrics.curves import cost_at
 from gpueval.plot.canvas import GUIDE, LITERAL, entry, finish, guide
+from gpueval.plot.formatting import mass, plain
 from gpueval.plot.thinning import Curve, Residuals
-from gpueval.plot.words import mass, plain
 
 Curves = Mapping[Any, tuple[Curve, float | None]]  # each with its metric's exact value, if that is known
 _UNIT = (-0.015, 1.015)
@@ -104,10 +105,10 @@ def cost(ax: Any, named: Mapping[Any, tuple[Curve, tuple[float, float]]], costs:
 def calibration(ax: Any, named: Mapping[Any, np.ndarray]) -> Any:
     """Each bin's dot has an area that grows with its mass, and the line is faint, because light bins are noisy."""
     top = 0.0
-    for name, (weight, positives, predicted) in named.items():
+    for name, bins in named.items():
+        weight, positives, predicted = bins
         x, y = (total[weight > 0] / weight[weight > 0] for total in (predicted, positives))
-        error = np.abs(positives - predicted).sum() / weight.sum()
-        (line,) = ax.plot(x, y, linewidth=1, alpha=0.45, label=entry(name, f"ECE {error:.3g}"))
+        (line,) = ax.plot(x, y, linewidth=1, alpha=0.45, label=entry(name, f"ECE {error_of_bins(bins):.3g}"))
         ax.scatter(x, y, 8 + 240 * weight[weight > 0] / weight.sum(), color=line.get_color(), clip_on=False, zorder=3)
         top = max(top, *(np.max(line.get_xydata()) for line in ax.lines if line.get_label() != "calibrated"))
     guide(ax, [0, 1], [0, 1], "calibrated")

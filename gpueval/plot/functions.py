@@ -8,43 +8,44 @@ import numpy as np
 
 from gpueval.backends.ordered import Ordered
 from gpueval.checks import require_option
-from gpueval.inputs.study import named_models
 from gpueval.metrics import areas
 from gpueval.metrics.calibration import calibration_bins
 from gpueval.metrics.matrices import binary_costs
-from gpueval.metrics.naming import resolve_all
-from gpueval.metrics.thresholds import best
+from gpueval.metrics.thresholds import best_of
 from gpueval.plot import drawing
 from gpueval.plot.canvas import axes_for, require_matplotlib
+from gpueval.plot.formatting import plain
 from gpueval.plot.thinning import residual_grid, thinned
-from gpueval.plot.words import plain
-from gpueval.stats.job import Job, locate_all, read
+from gpueval.specs.metric_set import MetricSet
+from gpueval.specs.models import Arguments, named_models, read_models
+from gpueval.specs.naming import resolve_all
+from gpueval.summaries.in_memory import InMemory
 
 _MOST_CURVES = 20
 _MOST_CLASSES = 2000
 
 
 @contextmanager
-def _job(
-    like: str, y_true: Any, y_pred: Any, *, from_logits: bool = False, threshold: float = 0.5, **inputs: Any
-) -> Iterator[Job]:
-    """The rows, read as they are for the metric `like`."""
+def _models(like: str, y_true: Any, y_pred: Any, **options: Any) -> Iterator[dict[Any, InMemory]]:
+    """Each model's rows, read as they are for the metric `like`."""
     require_matplotlib()
-    metrics, models = resolve_all([like]), named_models(y_pred)
-    with locate_all(y_true, models, inputs["sample_weight"]) as backend, np.errstate(all="ignore"):
-        study = read(backend, metrics, y_true, models, **{"task": None, "pos_label": None} | inputs)
-        yield Job(study, metrics, from_logits, threshold)
+    metrics, given = resolve_all([like]), Arguments(y_true, named_models(y_pred), **options)
+    with given.backend as backend, np.errstate(all="ignore"):
+        models = read_models(backend, metrics, given)
+        for model in models.values():
+            MetricSet.of(metrics, model)
+        yield {name: InMemory(model) for name, model in models.items()}
 
 
 def _curves(like: str, area: Callable[[Ordered], Any] | None, y_true: Any, y_pred: Any, **inputs: Any) -> Any:
     """A curve for each model; or for each class against the rest, where there is a score for each."""
     named = {}
-    with _job(like, y_true, y_pred, **inputs) as job:
-        binary, classes = job.study.task == "binary", job.study.classes
-        if not binary and len(classes) * len(job.panels) > _MOST_CURVES:
-            raise ValueError(f"y_pred would give more than {_MOST_CURVES} curves. Pass the columns that you want.")
-        for model in job.panels:
-            for label, ordered in zip(classes, job.batch(model).ranking().columns, strict=False):
+    with _models(like, y_true, y_pred, **inputs) as models:
+        for model, rows in models.items():
+            binary = rows.task.kind == "binary"
+            if not binary and rows.task.width * len(models) > _MOST_CURVES:
+                raise ValueError(f"y_pred would give more than {_MOST_CURVES} curves. Pass the columns that you want.")
+            for label, ordered in zip(rows.classes, rows.ranking().columns, strict=False):
                 name = model if binary else label if model is None else f"{plain(model, 13)}: {plain(label, 13)}"
                 named[name] = thinned(ordered), float(area(ordered)) if area else None
     return named
@@ -59,6 +60,7 @@ def roc(
     sample_weight: Any = None,
     labels: Any = None,
     from_logits: bool = False,
+    raw_scores: bool = False,
 ) -> Any:
     """The true against the false positive rate, with the AUC. A score column per class gives a curve for each.
 
@@ -67,7 +69,7 @@ def roc(
         'False positive rate'
     """
     inputs = {"pos_label": pos_label, "sample_weight": sample_weight, "labels": labels, "from_logits": from_logits}
-    named = _curves("roc_auc", areas.area_under_roc, y_true, y_pred, **inputs)
+    named = _curves("roc_auc", areas.area_under_roc, y_true, y_pred, raw_scores=raw_scores, **inputs)
     return drawing.roc(axes_for(ax)[0], named)
 
 
@@ -80,6 +82,7 @@ def precision_recall(
     sample_weight: Any = None,
     labels: Any = None,
     from_logits: bool = False,
+    raw_scores: bool = False,
 ) -> Any:
     """Precision against recall, with the average precision. A score column per class gives a curve for each.
 
@@ -88,7 +91,7 @@ def precision_recall(
         'Recall'
     """
     inputs = {"pos_label": pos_label, "sample_weight": sample_weight, "labels": labels, "from_logits": from_logits}
-    named = _curves("average_precision", areas.area_under_precision, y_true, y_pred, **inputs)
+    named = _curves("average_precision", areas.area_under_precision, y_true, y_pred, raw_scores=raw_scores, **inputs)
     return drawing.precision_recall(axes_for(ax)[0], named)
 
 
@@ -135,11 +138,10 @@ def cost(
         'least 1 at 0.4'
     """
     named = {}
-    with _job("ks", y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight) as job:
-        costs = binary_costs(cost_matrix, job.study.classes)
-        for name in job.panels:
-            summaries = job.summaries(name)
-            named[name] = thinned(summaries.ranking().only), best(summaries, "cost", cost_matrix)
+    with _models("ks", y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight) as models:
+        for name, rows in models.items():
+            costs, ordered = binary_costs(cost_matrix, rows.classes), rows.ranking().only
+            named[name] = thinned(ordered), best_of(ordered, rows.classes, "cost", cost_matrix)
     return drawing.cost(axes_for(ax)[0], named, costs)
 
 
@@ -160,8 +162,10 @@ def calibration(
         >>> calibration([0, 1, 1, 1], [0.25, 0.25, 0.75, 1.0], n_bins=2).lines[0].get_ydata()
         array([0.5, 1. ])
     """
-    with _job("ece", y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight, from_logits=from_logits) as job:
-        named = {name: calibration_bins(job.batch(name), n_bins, strategy) for name in job.panels}
+    with _models(
+        "ece", y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight, from_logits=from_logits
+    ) as models:
+        named = {name: calibration_bins(rows, n_bins, strategy) for name, rows in models.items()}
     return drawing.calibration(axes_for(ax)[0], named)
 
 
@@ -179,8 +183,9 @@ def confusion_matrix(
     normalize: str | None = None,
     pos_label: Any = None,
     sample_weight: Any = None,
-    threshold: float = 0.5,
+    threshold: Any = None,
     from_logits: bool = False,
+    raw_scores: bool = False,
 ) -> Any:
     """The true (rows) against the predicted classes, from labels or scores. Several models get an Axes each.
 
@@ -192,11 +197,11 @@ def confusion_matrix(
         ['1', '1', '0', '1']
     """
     require_option("normalize", normalize, ("true", "pred", "all", None))
-    inputs = {"pos_label": pos_label, "sample_weight": sample_weight, "labels": labels}
-    with _job("balanced_accuracy", y_true, y_pred, from_logits=from_logits, threshold=threshold, **inputs) as job:
-        if len(classes := job.study.classes) > _MOST_CLASSES:
+    inputs = {"pos_label": pos_label, "sample_weight": sample_weight, "labels": labels, "raw_scores": raw_scores}
+    with _models("balanced_accuracy", y_true, y_pred, from_logits=from_logits, threshold=threshold, **inputs) as models:
+        if len(classes := next(iter(models.values())).classes) > _MOST_CLASSES:
             raise ValueError(f"A chart holds at most {_MOST_CLASSES:,} classes, but there are {len(classes):,}.")
-        named = {name: job.batch(name).confusion(matrix=True).matrix for name in job.panels}
+        named = {name: rows.confusion(matrix=True).matrix for name, rows in models.items()}
     return _side_by_side(ax, named, drawing.confusion_matrix, classes, normalize)
 
 
@@ -207,8 +212,8 @@ def residuals(y_true: Any, y_pred: Any, *, ax: Any = None, sample_weight: Any = 
         >>> residuals([1.0, 2.0, 3.0], [1.5, 2.0, 2.5]).get_ylabel()
         'True minus predicted'
     """
-    with _job("mae", y_true, y_pred, sample_weight=sample_weight) as job:
-        if (outputs := len(job.study.classes)) > 1:
+    with _models("mae", y_true, y_pred, sample_weight=sample_weight) as models:
+        if (outputs := len(next(iter(models.values())).classes)) > 1:
             raise ValueError(f"A plot of residuals is for one output, but y_pred has {outputs}.")
-        named = {name: residual_grid(job.batch(name)) for name in job.panels}
+        named = {name: residual_grid(rows) for name, rows in models.items()}
     return _side_by_side(ax, named, drawing.residuals)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpueval.plot import drawing
 from gpueval.plot.canvas import require_matplotlib
-from gpueval.plot.words import plain
+from gpueval.plot.formatting import plain
 from gpueval.report.contents import Contents
 from gpueval.report.findings import Findings
 from gpueval.report.tables import shown_groups

@@ -1,11 +1,12 @@
 """The data behind a report. Groups stay in arrays, so that a million of them cost no Python objects."""
 
 from dataclasses import dataclass, field, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from gpueval.inputs.groups import group_order
+from gpueval.inputs.labels import plain_label
 from gpueval.inputs.task import Task
 from gpueval.report.findings import Findings
 
@@ -28,11 +29,11 @@ class Grouping:
     uncertain: dict[int, dict[Any, Findings]] = field(default_factory=dict)  # the groups that have intervals
 
     def name(self, place: int) -> Any:
-        return self.names[place : place + 1].tolist()[0]
+        return plain_label(self.names[place])
 
     def sorted(self) -> "Grouping":
         """In the order of the names, with None last, rather than that in which a stream met them."""
-        keys = [(name is None, "" if isinstance(name, Real) else type(name).__name__, name) for name in self.names]
+        keys = list(map(group_order, self.names))
         order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
         values = {name: {key: _entry(x, order) for key, x in found.items()} for name, found in self.values.items()}
         return Grouping(self.names[order], self.sizes[order], values)
@@ -47,7 +48,8 @@ def _entry(values: Any, place: Any) -> Any:
 
 @dataclass
 class Contents:
-    task: Task
+    task: Task  # the first model's
+    thresholds: dict[Any, Any]  # of the models that have scores
     classes: list[Any]
     rows: int | None  # unknown for a group
     size: float  # the rows' weight
@@ -84,7 +86,8 @@ class Contents:
         if grouping := self.grouping:
             uncertain = {place: alone(models) for place, models in grouping.uncertain.items()}
             grouping = replace(grouping, values={None: grouping.values[name]}, uncertain=uncertain)
-        return replace(self, models=alone(self.models), grouping=grouping)
+        thresholds = {None: self.thresholds[name]} if name in self.thresholds else {}
+        return replace(self, models=alone(self.models), grouping=grouping, thresholds=thresholds)
 
     def of_group(self, place: int) -> "Contents":
         grouping: Any = self.grouping

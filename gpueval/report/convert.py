@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gpueval.inputs.labels import as_objects, plain_labels
 from gpueval.report.contents import Contents
 from gpueval.report.findings import Findings
 
@@ -45,7 +46,7 @@ def to_dict(contents: Contents) -> dict[str, Any]:
     if contents.level is not None:
         found["confidence"] = contents.level
     if grouping := contents.grouping:
-        found["groups"] = {name: _results(contents.of_group(i)) for i, name in enumerate(grouping.names.tolist())}
+        found["groups"] = {name: _results(contents.of_group(i)) for i, name in enumerate(plain_labels(grouping.names))}
     return found
 
 
@@ -89,7 +90,7 @@ def to_pandas(contents: Contents) -> Any:
     grouping, baseline, frames = contents.grouping, next(iter(contents.models)), []
     if grouping:
         names, sizes = (
-            np.append(np.array([None]), grouping.names.astype(object)),
+            as_objects([None, *plain_labels(grouping.names)]),
             np.append(contents.size, grouping.sizes),
         )
     for name in contents.models:

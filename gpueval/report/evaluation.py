@@ -1,18 +1,21 @@
 """`evaluate`: from users' arguments to a report."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from gpueval.checks import listed, quietly, require_option, warn
-from gpueval.inputs.study import named_models
 from gpueval.inputs.task import TASKS
-from gpueval.metrics.naming import Metric, resolve_all
 from gpueval.plot.thinning import residual_grid
 from gpueval.report.contents import Contents, largest
-from gpueval.report.findings import Findings, Source
+from gpueval.report.findings import Findings, Summarised
 from gpueval.report.report import Report, contents_of
+from gpueval.specs.metric_set import Metrics, MetricSet, has_scale
+from gpueval.specs.models import Arguments, ByModel, first_of, named_models, read_models
+from gpueval.specs.naming import resolve_all
 from gpueval.stats.inference import Design, Inference, infer
-from gpueval.stats.job import Job, locate_all, read
+from gpueval.summaries.in_memory import InMemory
+from gpueval.summaries.source import Summaries
 
 # For each task, the metrics that need scores, and then those that do not.
 _DEFAULTS = {
@@ -29,10 +32,18 @@ _DEFAULTS = {
 }
 
 
-def default_metrics(task: str, hard: bool = False) -> dict[str, Metric]:
-    """What a report holds unless it is told. `hard` says that the predictions are labels, not scores."""
-    of_scores, others = _DEFAULTS[task]
-    return resolve_all(others if hard else of_scores + others)
+def default_metrics(models: ByModel) -> Metrics:
+    """What a report holds unless it is told: those of the task's metrics that every model's predictions allow."""
+    of_scores, others = _DEFAULTS[first_of(models).task.kind]
+    metrics = resolve_all(others if any(model.task.hard for model in models.values()) else of_scores + others)
+    return {key: x for key, x in metrics.items() if all(has_scale(x, model.task) for model in models.values())}
+
+
+def add_residuals(contents: Contents, summaries_of: Callable[[Any], Summaries]) -> None:
+    """Give a default report of one output its chart of residuals. That costs two more passes over the rows."""
+    if contents.task.kind == "regression" and contents.task.width == 1:
+        for name, findings in contents.models.items():
+            findings.details["residuals"] = residual_grid(summaries_of(name))
 
 
 def evaluate(
@@ -44,7 +55,8 @@ def evaluate(
     pos_label: Any = None,
     labels: Any = None,
     from_logits: bool = False,
-    threshold: float = 0.5,
+    raw_scores: bool = False,
+    threshold: Any = None,
     sample_weight: Any = None,
     by: Any = None,
     groups: Any = None,
@@ -92,27 +104,39 @@ def evaluate(
         design = Design(confidence, method, n_resamples, weight_type, random_state, progress, "confidence")
     elif clusters is not None:
         raise ValueError("clusters changes only the intervals, so it needs confidence. To break results down, use by.")
-    chosen, models = {} if metrics is None else resolve_all(metrics), named_models(y_pred)
-    keys = {"by": by, "groups": groups, "clusters": clusters}
-    with locate_all(y_true, models, sample_weight, *keys.values()) as backend:
-        inputs = {"labels": labels, "sample_weight": sample_weight, "keys": keys}
-        study = read(backend, chosen, y_true, models, task=task, pos_label=pos_label, **inputs)
-        job = Job(study, chosen or default_metrics(task, any(study.hard.values())), from_logits, threshold)
+    chosen = {} if metrics is None else resolve_all(metrics)
+    given = Arguments(
+        y_true,
+        named_models(y_pred),
+        task,
+        pos_label,
+        labels,
+        from_logits,
+        raw_scores,
+        threshold,
+        sample_weight,
+        by,
+        groups,
+        clusters,
+    )
+    with given.backend as backend:
+        models = read_models(backend, chosen, given)
+        first, wanted, summarised = first_of(models), chosen or default_metrics(models), {}
         if design:
-            design.require_fit(job)
-        sources = {
-            name: Source(panel, job.summaries(name), None if by is None else job.by_group(name))
-            for name, panel in job.panels.items()
-        }
-        contents = contents_of(sources, study.size, None if by is None else study.keys["by"].classes)
-        if task == "regression" and len(study.classes) == 1 and metrics is None:  # it costs two more passes
-            for name, findings in contents.models.items():
-                findings.details["residuals"] = residual_grid(job.batch(name))
+            design.require_fit(first)
+        for name, model in models.items():
+            own, rows = MetricSet.of(wanted, model), InMemory(model)
+            summarised[name] = Summarised(
+                own, rows.planned(own.plan), None if by is None else rows.by_group(own.plan, "by")
+            )
+        contents = contents_of(summarised, first.size, None if by is None else first.keys["by"].classes)
+        if metrics is None:
+            add_residuals(contents, lambda name: InMemory(models[name]))
         if design and contents.scalars:
             contents.level, contents.n_resamples = design.level, design.n_resamples
-            known = {name: source.summaries for name, source in sources.items()}
-            _add(contents.models, infer(job.only(contents.scalars), design, known=known))
-            _add_to_groups(contents, job, design)
+            known = {name: model.summaries for name, model in summarised.items()}
+            _add(contents.models, infer({key: wanted[key] for key in contents.scalars}, models, design, known=known))
+            _add_to_groups(contents, wanted, models, design)
         return Report(contents, backend.hand_back)
 
 
@@ -121,20 +145,18 @@ def _add(models: dict[Any, Findings], found: Inference) -> None:
         findings.intervals, findings.comparisons = found.intervals[name], found.comparisons.get(name, {})
 
 
-def _add_to_groups(contents: Contents, job: Job, design: Design) -> None:
+def _add_to_groups(contents: Contents, metrics: Metrics, models: ByModel, design: Design) -> None:
     """Each group that the tables show is a study of its own. One with too few rows or clusters gets no intervals."""
     if not (grouping := contents.grouping) or not contents.of_group(0).scalars:
         return
     doubtful, silent = [], replace(design, progress=False, random_state=design.seed)
     for place in largest(grouping.sizes):
-        group, study = (
-            contents.of_group(place),
-            job.study.subset(job.backend.nonzero(job.study.keys["by"].codes == place)),
-        )
-        part = job.on(study).only(group.scalars)
-        if design.units(part) > 1:
+        group, first = contents.of_group(place), first_of(models)
+        index = first.backend.nonzero(first.keys["by"].codes == place)
+        part = {name: model.subset(index) for name, model in models.items()}
+        if design.units(first_of(part)) > 1:
             with quietly():
-                _add(group.models, found := infer(part, silent))
+                _add(group.models, found := infer({key: metrics[key] for key in group.scalars}, part, silent))
             grouping.uncertain[place] = group.models
         if place not in grouping.uncertain or found.doubtful:
             doubtful.append(grouping.name(place))

@@ -1,4 +1,4 @@
-"""From a model's summaries to everything that a report says of it. No row is read here, so any source will do."""
+"""From a model's summaries to everything that a report says of it. No row is read here."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.checks import listed, quietly, warn
+from gpueval.inputs.labels import plain_labels
 from gpueval.metrics.areas import area_under_roc
 from gpueval.metrics.calibration import calibration_bins
 from gpueval.metrics.class_ratios import PRECISION, RECALL, f_ratio, several_ratios
 from gpueval.metrics.gains import gains
-from gpueval.metrics.naming import parameters
-from gpueval.metrics.panel import Panel
 from gpueval.plot.thinning import thinned
+from gpueval.specs.metric_set import MetricSet
 from gpueval.stats.results import Comparison, Interval
+from gpueval.summaries.by_group import ByGroup
 from gpueval.summaries.counts import CalibrationBins
 from gpueval.summaries.moments import MomentsRecipe
 from gpueval.summaries.plan import Plan, Planned
@@ -25,12 +26,12 @@ MOST_MATRIX = 64  # classes whose confusion matrix is kept
 _ERROR_QUANTILES = (0.75, 0.9, 0.95, 0.99, 1.0)
 
 
-class Source(NamedTuple):
-    """One model's summaries, which `panel.plan` describes: of all rows, and of each group if there are groups."""
+class Summarised(NamedTuple):
+    """One model's summaries, which `metrics.plan` describes: of all rows, and of each group if there are groups."""
 
-    panel: Panel
+    metrics: MetricSet
     summaries: Planned
-    grouped: Planned | None = None
+    grouped: ByGroup | None = None
 
 
 @dataclass
@@ -43,10 +44,10 @@ class Findings:
     comparisons: dict[str, Comparison] = field(default_factory=dict)  # this model minus the first
 
 
-def overall(source: Source) -> Findings:
-    values = source.panel.results(source.summaries)
+def overall(model: Summarised) -> Findings:
+    values = model.metrics.results(model.summaries)
     with quietly(), np.errstate(all="ignore"):
-        return Findings(values, _details(source.panel.plan, source.summaries))
+        return Findings(values, _details(model.metrics.plan, model.summaries))
 
 
 def _details(plan: Plan, summaries: Summaries) -> dict[str, Any]:
@@ -75,20 +76,22 @@ def _details(plan: Plan, summaries: Summaries) -> dict[str, Any]:
     return details
 
 
-def by_group(source: Source, names: np.ndarray) -> dict[str, Any]:
+def by_group(model: Summarised, names: np.ndarray) -> dict[str, Any]:
     """Each metric's values, with a first axis of groups. One warning a metric says where it is undefined."""
-    panel, values = source.panel, {}
-    formulas = panel.formulas | {f"{key}_error": bound for key, bound in panel.error_bounds.items()}
+    assert model.grouped is not None
+    chosen, values = model.metrics, {}
+    formulas = chosen.formulas | {f"{key}_error": bound for key, bound in chosen.error_bounds.items()}
     for key, formula in formulas.items():
-        metric = panel.metrics.get(key)
-        if metric and metric.table_name == "group_auc":  # its groups are its own, so it has no breakdown
+        metric = chosen.metrics.get(key)
+        if metric and metric.spec.needs_groups:  # its groups are its own, so it has no breakdown
             continue
-        counts_as_zero = metric and "zero_division" in parameters(metric.row.formula)  # only its own warning tells
+        counts_as_zero = metric and "zero_division" in metric.spec.options  # only its own warning tells
         with nullcontext() if counts_as_zero else quietly(), np.errstate(all="ignore"):
-            values[key] = found = formula(source.grouped)  # type: ignore[arg-type]
+            values[key] = found = model.grouped.apply(formula)
         undefined = np.isnan(np.stack(found, axis=-1) if isinstance(found, tuple) else found)
         if metric and len(where := names[undefined.reshape(len(names), -1).any(axis=1)]):
-            warn(f"{key} is undefined, and given as NaN, in {len(where):,} of {len(names):,} groups: {listed(where)}.")
+            which = listed(plain_labels(where[:8]), total=len(where))
+            warn(f"{key} is undefined, and given as NaN, in {len(where):,} of {len(names):,} groups: {which}.")
     return values
 
 

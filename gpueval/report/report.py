@@ -3,17 +3,18 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpueval.inputs.arrays import is_missing
-from gpueval.metrics.naming import resolve
+from gpueval.inputs.labels import as_objects, plain_label, plain_labels
 from gpueval.report import convert, page, text
 from gpueval.report.contents import Contents, Grouping
-from gpueval.report.findings import Findings, Source, by_group, mass_of, overall
+from gpueval.report.findings import Findings, Summarised, by_group, mass_of, overall
+from gpueval.specs.naming import resolve
 from gpueval.stats.results import Comparison, Interval
 
 
@@ -123,6 +124,10 @@ class Report(Mapping[str, Any]):
         return Report, (self._contents,)  # without its device, so that it loads anywhere
 
 
+def _key(name: Any) -> Any:
+    return None if is_missing(name) else plain_label(name)
+
+
 class _Groups(Mapping[Any, Report]):
     def __init__(self, report: Report) -> None:
         self.contents, self.hand_back = report._contents, report._hand_back
@@ -130,12 +135,10 @@ class _Groups(Mapping[Any, Report]):
 
     @cached_property
     def places(self) -> dict[Any, int]:
-        return {name: place for place, name in enumerate(self.names.tolist())}
+        return {name: place for place, name in enumerate(plain_labels(self.names))}
 
     def __getitem__(self, name: Any) -> Report:
-        if isinstance(name, (np.datetime64, np.timedelta64)):
-            name = (name.astype(f"{name.dtype.kind}8[us]") if name.dtype.str.endswith("[ns]") else name).item()
-        place = self.places[None if is_missing(name) else name]
+        place = self.places[tuple(map(_key, name)) if isinstance(name, tuple) else _key(name)]
         return Report(self.contents.of_group(place), self.hand_back)
 
     def __iter__(self) -> Iterator[Any]:
@@ -148,38 +151,30 @@ class _Groups(Mapping[Any, Report]):
         return f"<the reports of {len(self):,} groups>"
 
 
-def contents_of(sources: Mapping[Any, Source], rows: int, groups: Sequence[Any] | np.ndarray | None = None) -> Contents:
-    """`sources` has each model by its name, or a lone one under None.
+def contents_of(
+    summarised: Mapping[Any, Summarised], rows: int, groups: Sequence[Any] | np.ndarray | None = None
+) -> Contents:
+    """`summarised` has each model by its name, or a lone one under None. Call it inside `with backend:`.
 
-    `groups` names the first axis of `grouped`. An array keeps its order, and a list is sorted.
+    `groups` names the groups of `grouped`. An array keeps its order, and a list is sorted.
     """
-    panel, summaries, grouped = next(iter(sources.values()))
-    models = {name: overall(source) for name, source in sources.items()}
-    size = float(mass_of(panel.plan, summaries))
+    chosen, summaries, grouped = next(iter(summarised.values()))
+    models = {name: overall(model) for name, model in summarised.items()}
     contents = Contents(
-        task=panel.task._replace(hard=all(source.panel.task.hard for source in sources.values())),
-        classes=list(panel.plan.classes),
+        task=chosen.task,
+        thresholds={name: x.metrics.task.threshold for name, x in summarised.items() if not x.metrics.task.hard},
+        classes=list(chosen.classes),
         rows=rows,
-        size=size,
+        size=float(mass_of(chosen.plan, summaries)),
         weighted=not summaries.integer_mass,
-        better={key: metric.greater_is_better for key, metric in panel.metrics.items()},
-        aliases={repr(replace(metric, pos_label=None)): key for key, metric in panel.metrics.items()},
-        own_order={key for key, metric in panel.metrics.items() if metric.options.get("labels") is not None},
+        better={key: metric.greater_is_better for key, metric in chosen.metrics.items()},
+        aliases={repr(replace(metric, pos_label=None)): key for key, metric in chosen.metrics.items()},
+        own_order={key for key, metric in chosen.metrics.items() if metric.options.get("labels") is not None},
         models=models,
     )
     if groups is not None and grouped is not None:
-        names = groups if isinstance(groups, np.ndarray) else np.fromiter(groups, object, len(groups))
-        values = {name: by_group(source, names) for name, source in sources.items()}
-        grouping = Grouping(names, np.asarray(mass_of(panel.plan, grouped), np.float64), values)
+        names = groups if isinstance(groups, np.ndarray) else as_objects(groups)
+        values = {name: by_group(model, names) for name, model in summarised.items()}
+        grouping = Grouping(names, np.asarray(grouped.apply(partial(mass_of, chosen.plan)), np.float64), values)
         contents.grouping = grouping if isinstance(groups, np.ndarray) else grouping.sorted()
     return contents
-
-
-def report_of(
-    sources: Mapping[Any, Source],
-    rows: int,
-    groups: Sequence[Any] | np.ndarray | None = None,
-    hand_back: Callable[[np.ndarray], Any] = np.asarray,
-) -> Report:
-    """The report of summaries from anywhere: a stream, or many machines. Call it inside `with backend:`."""
-    return Report(contents_of(sources, rows, groups), hand_back)

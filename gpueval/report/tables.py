@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.plot.words import mass, number, plain
+from gpueval.plot.formatting import mass, number, plain
 from gpueval.report.contents import MOST_SHOWN, Contents, largest
 from gpueval.report.convert import element_names
 from gpueval.report.findings import Findings
@@ -57,9 +57,17 @@ def headline(contents: Contents) -> str:
         parts.append(f"positive class {plain(contents.classes[1])}{share}")
     elif task.width > 1:
         parts.append(f"{task.width:,} {_COLUMNS[task.kind]}")
-    if task.kind in ("binary", "multilabel") and not task.hard and {"matrix", "classes"} & details.keys():
-        parts.append(f"threshold {task.threshold:g}")
+    if task.kind in ("binary", "multilabel") and contents.thresholds and {"matrix", "classes"} & details.keys():
+        parts.append(_thresholds(contents.thresholds))
     return ", ".join(parts)
+
+
+def _thresholds(by_model: dict[Any, Any]) -> str:
+    if any(isinstance(threshold, tuple) for threshold in by_model.values()):
+        return "a threshold for each label"
+    if len(values := set(by_model.values())) == 1:
+        return f"threshold {values.pop():g}"
+    return "thresholds " + " and ".join(f"{threshold:g} for {plain(name)}" for name, threshold in by_model.items())
 
 
 def metrics(contents: Contents) -> list[Table]:
@@ -119,11 +127,17 @@ def comparisons(contents: Contents) -> list[Table]:
     return tables
 
 
+def _group_label(name: Any) -> str:
+    if isinstance(name, tuple):
+        return ", ".join(map(_group_label, name))
+    return "(missing)" if name is None else plain(name)
+
+
 def shown_groups(contents: Contents) -> list[tuple[str, Contents]]:
     if not (grouping := contents.grouping):
         return []
     names = [(grouping.name(place), place) for place in largest(grouping.sizes)]
-    return [("(missing)" if name is None else plain(name), contents.of_group(place)) for name, place in names]
+    return [(_group_label(name), contents.of_group(place)) for name, place in names]
 
 
 def groups(contents: Contents) -> list[Table]:

@@ -8,59 +8,55 @@ import numpy as np
 
 from gpueval.backends import Array, Rows
 from gpueval.checks import quietly
-from gpueval.metrics.naming import Metric
-from gpueval.metrics.panel import Panel
+from gpueval.inputs.arrays import is_sparse, numbers
+from gpueval.inputs.predictions import Predictions
+from gpueval.specs.metric_set import Metrics, MetricSet
+from gpueval.specs.models import ByModel, first_of
+from gpueval.specs.naming import Metric
 from gpueval.stats.draws import Draws
-from gpueval.stats.job import Job, option_of
+from gpueval.summaries.in_memory import InMemory
 from gpueval.summaries.resampled import Resampled
-from gpueval.summaries.source import Batch
 
 Samples = dict[Any, dict[str, np.ndarray]]  # by model and key, with a first axis of resamples
 _CHUNKS_PER_WAVE = 32
 _MOST_IN_CHUNK = 1 << 25  # values in each of a chunk's few arrays, so that a small GPU has room
-# These see only where the labels change along a ranking. Average precision also sees each positive.
-_BY_RUNS = {"roc_auc", "gini", "ks", "tpr_at_fpr"}
 
 
 def as_array(value: Any) -> np.ndarray:
     return np.stack(value, axis=-1) if isinstance(value, tuple) else np.asarray(value, np.float64)
 
 
-def _strict(metric: Metric, task: str) -> Metric:
+def _strict(metric: Metric, kind: str) -> Metric:
     """The metric without its stand-in for 0/0, unless the user chose one. Within an average, that is its definition."""
     options = dict(metric.options)
-    if (
-        option_of(metric, "average", task) in ("binary", "micro", None)
-        and option_of(metric, "zero_division", task) == "warn"
-    ):
+    if metric.option("average", kind) in ("binary", "micro", None) and metric.option("zero_division", kind) == "warn":
         options["zero_division"] = np.nan
-    if option_of(metric, "force_finite", task) is True:
+    if metric.option("force_finite", kind) is True:
         options.setdefault("force_finite", False)
     return replace(metric, options=options)
 
 
-def _sorts_again(metric: Metric, task: str) -> bool:
-    return metric.table_name == "group_auc" or (task == "multiclass" and metric.options.get("multi_class") == "ovo")
-
-
-def _merged_runs(metrics: dict[str, Metric]) -> tuple[bool, ...]:
-    ranking = {
-        metric.table_name
-        for metric in metrics.values()
-        if metric.row.reads in ("scores", "values") or metric.options.get("strategy") == "quantile"
-    }
-    return (False, True) if ranking <= _BY_RUNS else (False,) if ranking <= {*_BY_RUNS, "average_precision"} else ()
+def _merged_runs(metrics: MetricSet) -> tuple[bool, ...]:
+    """The classes whose runs every metric ignores, with True for the positives."""
+    specs = [metric.spec for key, metric in metrics.metrics.items() if metrics.plan_of(key).ranks]
+    runs = {False: "negatives", True: "positives"}
+    return tuple(label for label, name in runs.items() if all(name in spec.ignores_runs_of for spec in specs))
 
 
 class _Model:
-    def __init__(self, job: Job, name: Any, rows: Rows, unit: Array) -> None:
-        task, self.classes, kind = job.panels[name].task, job.study.classes, job.study.task
-        self.backend, self.rows, self.unit = job.backend, rows, unit
-        metrics = {key: _strict(metric, kind) for key, metric in job.metrics.items()}
-        again = {key: metrics.pop(key) for key in list(metrics) if _sorts_again(metrics[key], kind)}
-        self.panel, self.again = Panel(metrics, task, self.classes), Panel(again, task, self.classes)
-        self.resampled = Resampled(self.panel.plan, job.backend, rows._replace(group=None), unit, _merged_runs(metrics))
-        self.nested = rows.group is not None and unit is not None and self._groups_are_within_clusters()
+    def __init__(self, metrics: Metrics, predictions: Predictions, unit: Array) -> None:
+        backend, task, classes, rows = predictions[:4]
+        self.predictions, self.backend, self.rows, self.unit = predictions, backend, rows, unit
+        strict = {key: _strict(metric, task.kind) for key, metric in metrics.items()}
+        plan_of = MetricSet(strict, task, classes).plan_of
+        # One sort cannot serve every resample where the groups, or the weights of pairs of classes, change with it.
+        again = {key: x for key, x in strict.items() if x.spec.needs_groups or "pairs" in plan_of(key).recipes}
+        self.shared = MetricSet({key: x for key, x in strict.items() if key not in again}, task, classes)
+        self.again = MetricSet(again, task, classes)
+        self.resampled = Resampled(
+            self.shared.plan, backend, rows._replace(group=None), unit, _merged_runs(self.shared)
+        )
+        self.nested = bool(again) and rows.group is not None and unit is not None and self._groups_are_within_clusters()
 
     def _groups_are_within_clusters(self) -> bool:
         backend, xp, group = self.backend, self.backend.xp, self.rows.group
@@ -80,38 +76,53 @@ class _Model:
         return Rows(y_true, y_pred, weight, group=group + (backend.take(stops, index) - place) * rows.shape[0])
 
     def __call__(self, counts: Array) -> dict[str, np.ndarray]:
-        found = {key: as_array(value) for key, value in self.panel.results(self.resampled(counts)).items()}
+        found = {key: as_array(value) for key, value in self.shared.results(self.resampled(counts)).items()}
         if self.again.metrics:
             of_rows = self.resampled.of_rows(counts)
             drawn = (self._drawn(of_rows[i, :]) for i in range(counts.shape[0]))
-            results = [self.again.results(Batch(self.backend, x, self.again.task, self.classes)) for x in drawn]
+            results = [self.again.results(InMemory(self.predictions._replace(rows=x))) for x in drawn]
             found |= {key: np.array([result[key] for result in results]) for key in self.again.metrics}
         return found
 
 
+def _for_resampling(model: Predictions, keeps_weights: bool) -> Predictions:
+    backend, rows = model.backend, model.rows
+    if is_sparse(rows.y_true):
+        rows = rows._replace(
+            y_true=numbers(backend, "y_true", rows.y_true), y_pred=numbers(backend, "y_pred", rows.y_pred)
+        )
+    weight = backend.ops.wide(rows.weight) if keeps_weights and rows.weight is not None else None
+    return model._replace(rows=rows._replace(weight=weight))
+
+
 def resample(
-    job: Job, seed: int, n_resamples: int, *, frequencies: bool, advance: Callable[[int], Any]
+    metrics: Metrics,
+    by_model: ByModel,
+    seed: int,
+    n_resamples: int,
+    *,
+    frequencies: bool,
+    advance: Callable[[int], Any],
 ) -> tuple[Samples, int]:
     """The samples, and how many independent things each drew. `frequencies` says that the weights count rows."""
-    backend, study, xp = job.backend, job.study, job.backend.xp
-    rows, unit = {name: job.rows(name) for name in study.models}, None
-    if "clusters" in study.keys:
-        codes, names = study.keys["clusters"]
+    first, unit = first_of(by_model), None
+    backend, xp = first.backend, first.backend.xp
+    if "clusters" in first.keys:
+        codes, names = first.keys["clusters"]
         draws, unit = Draws(backend, seed, len(names)), xp.astype(codes, xp.int64, copy=False)
     else:
-        draws = Draws(backend, seed, study.size, study.first.weight if frequencies else None)
-        rows = {name: x._replace(weight=None) if frequencies else x for name, x in rows.items()}
-    rows = {name: x if x.weight is None else x._replace(weight=backend.ops.wide(x.weight)) for name, x in rows.items()}
-    models = {name: _Model(job, name, x, unit) for name, x in rows.items()}
+        draws = Draws(backend, seed, first.size, first.rows.weight if frequencies else None)
+    keeps_weights = unit is not None or not frequencies
+    models = {name: _Model(metrics, _for_resampling(x, keeps_weights), unit) for name, x in by_model.items()}
 
     def of_chunk(resamples: range) -> Samples:
         counts = draws(resamples)
         with quietly():
             return {name: model(counts) for name, model in models.items()}
 
-    cells = [np.prod(getattr(recipe, "shape", 1)) for x in job.panels.values() for recipe in x.plan.recipes.values()]
+    cells = [np.prod(getattr(recipe, "shape", 1)) for x in models.values() for recipe in x.shared.plan.recipes.values()]
     step = max(
-        min(backend.block_values, _MOST_IN_CHUNK) // int(max(draws.cost, study.size * study.first.width, *cells)), 1
+        min(backend.block_values, _MOST_IN_CHUNK) // int(max(draws.cost, first.size * first.rows.width, *cells)), 1
     )
     chunks = [range(start, min(start + step, n_resamples)) for start in range(0, n_resamples, step)]
     # The first chunk runs alone, because it makes the sorts that the others share.
@@ -120,5 +131,5 @@ def resample(
     for wave in waves:
         parts += backend.each(of_chunk, wave)
         advance(sum(map(len, wave)))
-    samples = {name: {key: np.concatenate([x[name][key] for x in parts]) for key in job.metrics} for name in models}
+    samples = {name: {key: np.concatenate([x[name][key] for x in parts]) for key in metrics} for name in models}
     return samples, draws.individuals

@@ -4,13 +4,23 @@ from typing import Any
 
 import numpy as np
 
+from gpueval.backends import Backend
 from gpueval.checks import require_option, warn
-from gpueval.metrics.calling import presented
-from gpueval.metrics.naming import Metric, resolve_all
+from gpueval.specs.calling import presented
+from gpueval.specs.metric_set import Metrics, MetricSet
+from gpueval.specs.models import Arguments, ByModel, first_of, read_models
+from gpueval.specs.naming import Metric, resolve_all
 from gpueval.stats.inference import Design, infer
-from gpueval.stats.job import Job, locate_all, read
 from gpueval.stats.mcnemar import mcnemar
 from gpueval.stats.results import Comparison, Interval
+
+
+def _read(backend: Backend, metrics: Metrics, given: Arguments, design: Design) -> ByModel:
+    models = read_models(backend, metrics, given)
+    for model in models.values():
+        MetricSet.of(metrics, model)
+    design.require_fit(first_of(models))
+    return models
 
 
 def confidence_interval(
@@ -30,7 +40,8 @@ def confidence_interval(
     task: str | None = None,
     labels: Any = None,
     from_logits: bool = False,
-    threshold: float = 0.5,
+    raw_scores: bool = False,
+    threshold: Any = None,
     groups: Any = None,
 ) -> Interval:
     """A metric, with how far it could move on another sample of the same size.
@@ -53,6 +64,7 @@ def confidence_interval(
         task: As in `evaluate`. By default the metric and the shapes decide.
         labels: As in `evaluate`.
         from_logits: As in `evaluate`.
+        raw_scores: As in `evaluate`.
         threshold: As in `evaluate`.
         groups: The groups of "group_auc".
 
@@ -63,12 +75,24 @@ def confidence_interval(
     """
     require_option("method", method, ("auto", "delong", "bootstrap"))
     design = Design(level, method, n_resamples, weight_type, random_state, progress)
-    metrics, models = resolve_all([metric]), {None: ("y_pred", y_pred)}
-    inputs = {"labels": labels, "sample_weight": sample_weight, "keys": {"clusters": clusters, "groups": groups}}
-    with locate_all(y_true, models, sample_weight, clusters, groups) as backend:
-        study = read(backend, metrics, y_true, models, task=task, pos_label=pos_label, **inputs)
-        design.require_fit(job := Job(study, metrics, from_logits, threshold))
-        ((key, found),) = infer(job, design).intervals[None].items()
+    metrics, named = resolve_all([metric]), {None: ("y_pred", y_pred)}
+    given = Arguments(
+        y_true,
+        named,
+        task,
+        pos_label,
+        labels,
+        from_logits,
+        raw_scores,
+        threshold,
+        sample_weight,
+        None,
+        groups,
+        clusters,
+    )
+    with given.backend as backend:
+        models = _read(backend, metrics, given, design)
+        ((key, found),) = infer(metrics, models, design).intervals[None].items()
         if np.all(found.std_error == 0):
             warn(f"{key} does not vary within these rows, so its interval has no width: it is too narrow.", UserWarning)
         return Interval._make(presented(backend, tuple(found)))
@@ -92,7 +116,8 @@ def compare(
     task: str | None = None,
     labels: Any = None,
     from_logits: bool = False,
-    threshold: float = 0.5,
+    raw_scores: bool = False,
+    threshold: Any = None,
     groups: Any = None,
 ) -> Comparison:
     """Model a's metric minus model b's on the same rows, with an interval and a two-sided paired test.
@@ -107,19 +132,30 @@ def compare(
     """
     require_option("method", method, ("auto", "delong", "bootstrap", "mcnemar"))
     design = Design(level, method, n_resamples, weight_type, random_state, progress)
-    metrics, models = resolve_all([metric]), {"b": ("y_pred_b", y_pred_b), "a": ("y_pred_a", y_pred_a)}
-    inputs = {"labels": labels, "sample_weight": sample_weight, "keys": {"clusters": clusters, "groups": groups}}
-    with locate_all(y_true, models, sample_weight, clusters, groups) as backend:
-        study = read(backend, metrics, y_true, models, task=task, pos_label=pos_label, **inputs)
-        design.require_fit(job := Job(study, metrics, from_logits, threshold))
+    metrics, named = resolve_all([metric]), {"b": ("y_pred_b", y_pred_b), "a": ("y_pred_a", y_pred_a)}
+    given = Arguments(
+        y_true,
+        named,
+        task,
+        pos_label,
+        labels,
+        from_logits,
+        raw_scores,
+        threshold,
+        sample_weight,
+        None,
+        groups,
+        clusters,
+    )
+    with given.backend as backend:
+        models = _read(backend, metrics, given, design)
         if method != "mcnemar":
-            (found,) = infer(job, design, intervals=False).comparisons["a"].values()
+            (found,) = infer(metrics, models, design, intervals=False).comparisons["a"].values()
             return Comparison._make(presented(backend, tuple(found)))
-        if not design.has_plain_rows(job) or any(
-            x.table_name not in ("accuracy", "zero_one_loss") for x in metrics.values()
-        ):
+        (chosen,) = metrics.values()
+        if not design.has_plain_rows(first_of(models)) or chosen.spec.interval != "accuracy":
             raise ValueError(
                 "method='mcnemar' is for accuracy or zero_one_loss, with no clusters and no sampling weights. "
                 "Use method='bootstrap'."
             )
-        return mcnemar(job, design.level)
+        return mcnemar(chosen, models, design.level)

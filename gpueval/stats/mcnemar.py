@@ -6,7 +6,8 @@ from typing import Any
 
 from gpueval.backends import Array, Rows
 from gpueval.inputs.task import Task
-from gpueval.stats.job import Job
+from gpueval.specs.models import ByModel, first_of
+from gpueval.specs.naming import Metric
 from gpueval.stats.percentiles import normal_reach, quotient
 from gpueval.stats.results import Comparison
 from gpueval.summaries.reading import Reading
@@ -19,7 +20,7 @@ class _IsRight:
     def __call__(self, xp: Any, rows: Rows) -> tuple[Array]:
         reading = Reading(xp, rows, self.task)
         if self.task.kind == "multilabel":
-            return (reading.row_counts[1] + reading.row_counts[2] == 0,)
+            return (reading.row_counts()[1] + reading.row_counts()[2] == 0,)
         return (reading.label == reading.decision,)
 
 
@@ -27,14 +28,14 @@ def _outcome(xp: Any, rows: Rows) -> list[tuple[Array, Array]]:
     return [(xp.astype(rows.y_true, xp.int64) * 2 + xp.astype(rows.y_pred, xp.int64), rows.weight)]
 
 
-def mcnemar(job: Job, level: float) -> Comparison:
+def mcnemar(metric: Metric, models: ByModel, level: float) -> Comparison:
     """The second model minus the first: the exact two-sided test, and Bonett and Price's interval."""
     from scipy.special import betainc
 
-    backend, (metric,) = job.backend, job.metrics.values()
-    first, second = (backend.map(_IsRight(panel.task), job.rows(name))[0] for name, panel in job.panels.items())
+    backend, weight = first_of(models).backend, first_of(models).rows.weight
+    first, second = (backend.map(_IsRight(model.task), model.rows)[0] for model in models.values())
     counter = backend.counter(4)
-    counter.stage(_outcome, Rows(first, second, job.study.first.weight))()
+    counter.stage(_outcome, Rows(first, second, weight))()
     neither, gained, lost, both = counter.read().tolist()
     if not metric.greater_is_better:
         gained, lost = lost, gained
@@ -42,7 +43,7 @@ def mcnemar(job: Job, level: float) -> Comparison:
     centre, discordant = (gained - lost) / (n + 2), (gained + lost + 2) / (n + 2)
     reach = normal_reach(level) * math.sqrt((discordant - centre**2) / (n + 2))
     p_value = 1.0 if gained == lost else min(2 * float(betainc(max(gained, lost), min(gained, lost) + 1, 0.5)), 1.0)
-    whole = 1 if metric.options.get("normalize", True) else n
+    unit = 1 if metric.options.get("normalize", True) else n
     shares = ((gained - lost) / n, max(centre - reach, -1), min(centre + reach, 1))
     statistic = quotient(gained - lost, math.sqrt(gained + lost))
-    return Comparison._make([*(share * whole for share in shares), statistic, p_value, "mcnemar"])
+    return Comparison._make([*(share * unit for share in shares), statistic, p_value, "mcnemar"])

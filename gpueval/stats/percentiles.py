@@ -11,15 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.checks import warn
-from gpueval.metrics.naming import Metric
+from gpueval.specs.naming import Metric
 from gpueval.stats.results import Comparison, Interval
 
 _ROUNDING = 1e-12  # a difference this small beside the values is a tie
 
-# These are distances in [0, 1], which noise inflates, and a resample's noise inflates again: plain percentiles never
+# Some metrics are distances in [0, 1]. Noise inflates them, and a resample's noise does so again: percentiles never
 # reach a true 0. If the resamples overstate the estimate by b, they overstate the truth by about 2b where it is large,
 # and by up to sqrt(2) / (sqrt(2) - 1) = 3.4b where it is 0. So one end moves back by b, and the other by 4b.
-_INFLATED = {"expected_calibration_error", "ks"}
 _FURTHER = 3
 
 
@@ -65,7 +64,7 @@ class Percentiles(NamedTuple):
 
     @property
     def _is_inflated(self) -> bool:
-        return self.metric.table_name in _INFLATED
+        return self.metric.spec.interval == "distance"
 
     def _shifts(self, estimates: list[np.ndarray], samples: list[np.ndarray]) -> list[float]:
         """What comes off the upper end, and then off the lower, for one model or for the first minus the second."""

@@ -3,7 +3,9 @@
 import numpy as np
 
 from gpueval.backends import HOST, Backend, Rows
-from gpueval.summaries.plan import Plan, Planned
+from gpueval.inputs.arrays import is_sparse
+from gpueval.summaries.by_group import ByGroup
+from gpueval.summaries.plan import Plan, Planned, TableRecipe
 from gpueval.summaries.ranking import RankingRecipe
 from gpueval.summaries.score_stream import ScoreStream
 from gpueval.summaries.table_stream import State, TableStream
@@ -39,7 +41,11 @@ class Accumulation:
         """Add a batch, whose predictions are labels if `hard`. If that fails, nothing has changed."""
         grouped = rows.group is not None
         self._require_alike(grouped)
-        for commit in [stream.stage(backend, rows, hard) for stream in self.streams.values()]:
+        if hard and is_sparse(rows.y_true):
+            commits = [stream.stage_sparse(rows) for stream in self.tables.values()]
+        else:
+            commits = [stream.stage(backend, rows, hard) for stream in self.streams.values()]
+        for commit in commits:
             commit()
         self.grouped = grouped
         if rows.weight is not None:
@@ -67,14 +73,27 @@ class Accumulation:
         keys = [stream.group_keys() for stream in self.streams.values()]
         return keys[0] if all(np.array_equal(keys[0], other) for other in keys) else np.unique(np.concatenate(keys))
 
-    def summaries(self, keys: np.ndarray | None = None) -> Planned:
-        """The summaries of all rows; or, with `group_keys()`, of each group. They last until the next change."""
-        integer_mass = not self.weighted
+    def _stream_of(self, recipe: TableRecipe) -> TableStream:
+        return next(stream for stream in self.tables.values() if stream.recipe == recipe)
+
+    def summaries(self) -> Planned:
+        """Those of all rows. They last until the next change."""
         return Planned(
             self.plan,
-            lambda key: self.tables[key].table(keys),
-            lambda key: self.scores[key].ranking(self.plan.classes, integer_mass, keys),
-            integer_mass=integer_mass,
+            lambda recipe: self._stream_of(recipe).table(),
+            lambda key: self.scores[key].ranking(self.plan.classes, not self.weighted),
+            integer_mass=not self.weighted,
+            ignored=self.ignored,
+        )
+
+    def by_group(self, ids: np.ndarray) -> ByGroup:
+        """Those of each group in `ids`, which ascend and include `group_keys()`."""
+        return ByGroup(
+            self.plan,
+            ids,
+            lambda recipe: self._stream_of(recipe).by_group(),
+            lambda key: self.scores[key].ranking(self.plan.classes, not self.weighted, ids),
+            integer_mass=not self.weighted,
             ignored=self.ignored,
         )
 

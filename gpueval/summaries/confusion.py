@@ -41,8 +41,8 @@ class Confusion:
             integer_mass,
             xp,
         )
-        self.ignored: int | None = None  # a class that macro averages leave out
-        self.listed = False  # do macro averages take every class, not only those with some mass?
+        self.ignored: int | None = None  # a class that averages leave out
+        self.all_occur = False  # is it known that `occurs` is all true?
         if counts is not None:
             self.__dict__["counts"] = counts
 
@@ -67,6 +67,11 @@ class Confusion:
     def total(self) -> Array:
         """The mass of the rows, for a single-label task."""
         return self.xp.sum(self.actual, axis=-1)
+
+    @once
+    def occurs(self) -> Array:
+        """Which classes have some mass, in the truth or in the predictions."""
+        return self.actual + self.counts.fp > 0
 
     def as_counted(self, mass: Array) -> Array:
         """Masses as users get them: int64, unless there were fractional weights."""
@@ -109,8 +114,20 @@ class ConfusionRecipe(CountRecipe):
             return [(xp.columns(label) * 4 + (label * 2 + decision), weight)]
         if self.matrix:
             return [(label * k + decision, weight)]
-        wrong = xp.astype(label != decision, xp.int64) * k
-        return [(label + wrong, weight), (decision + wrong + 2 * k, weight)]
+        return [(cell, weight) for cell in self.tally_cells(xp, label, decision)]
+
+    def tally_cells(self, xp: Any, label: Array, decision: Array) -> tuple[Array, Array]:
+        """A row counts once for its true class and once for its predicted one: among the right, or among the wrong."""
+        wrong = xp.astype(label != decision, xp.int64) * self.task.width
+        return label + wrong, decision + wrong + 2 * self.task.width
+
+    def occurring(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The table of only the classes that have some mass, and their codes."""
+        mass = np.add.reduce(table, 0)
+        (codes,) = (mass + np.add.reduce(table, 1) if self.matrix else mass).nonzero()
+        if codes[-1] == len(codes) - 1:
+            return table[: len(codes) if self.matrix else None, : len(codes)], codes
+        return (table.take(codes, 0) if self.matrix else table).take(codes, 1), codes
 
     def summary(self, table: np.ndarray, classes: Sequence[Any], integer_mass: bool) -> Confusion:
         table = super().summary(table, classes, integer_mass)

@@ -1,17 +1,20 @@
 """Recipes for summaries that are a fixed table of masses."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends import Array, Backend, Rows
+from gpueval.backends import HOST, Array, Backend, Rows
 from gpueval.inputs.task import Task
 from gpueval.summaries.reading import Reading
 
 Pairs = list[tuple[Array, Array]]
+_SMALL_TABLE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -50,17 +53,19 @@ class CountRecipe:
             values += [cell, ones if weight is None else ones * weight]
         return tuple(values)
 
-    def by_group(self, backend: Backend, values: Sequence[Array], group: Array, n_groups: int) -> np.ndarray:
-        xp, size = backend.xp, math.prod(self.shape)
-        require_room(size * n_groups, f"{n_groups:,} groups of {size:,} counts")
-        table = np.zeros(size * n_groups)
+    def by_group(self, backend: Backend, values: Sequence[Array], group: Array, n_groups: int) -> GroupCounts:
+        """From the `per_row` values, and each row's group in 0..n_groups-1."""
+        xp, size, found = backend.xp, math.prod(self.shape), self.no_groups()
         for cell, weight in zip(values[::2], values[1::2], strict=True):
-            key = cell * n_groups + (group if cell.ndim == 1 else group[:, None])
-            table += backend.to_host(backend.bincount(xp.reshape(key, (-1,)), table.size, xp.reshape(weight, (-1,))))
-        return table.reshape(*self.shape, n_groups)
+            key = xp.reshape(cell + size * (group if cell.ndim == 1 else group[:, None]), (-1,))
+            found = found.merged(self, GroupCounts.of_keys(backend, key, xp.reshape(weight, (-1,)), n_groups, size))
+        return found
 
-    def empty(self, *groups: int) -> np.ndarray:
-        return np.zeros((*self.shape, *groups))
+    def no_groups(self) -> GroupCounts:
+        return GroupCounts(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+
+    def empty(self) -> np.ndarray:
+        return np.zeros(self.shape)
 
     def merge(self, tables: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
         return tables[0] if len(tables) == 1 else np.sum(tables, axis=0)
@@ -68,6 +73,56 @@ class CountRecipe:
     def summary(self, table: np.ndarray, classes: Sequence[Any], integer_mass: bool) -> Any:
         """What formulas are given. Any axis of groups comes first in it."""
         return np.moveaxis(table, -1, 0) if table.ndim > len(self.shape) else table
+
+
+class GroupCounts(NamedTuple):
+    """A table of counts for each group. Only occupied cells are held, so memory is in proportion to the rows."""
+
+    group: np.ndarray  # ascending
+    cell: np.ndarray
+    mass: np.ndarray
+
+    @staticmethod
+    def of_table(table: np.ndarray) -> GroupCounts:
+        """From a table with a row of cells for each group."""
+        group, cell = np.nonzero(table)
+        return GroupCounts(group, cell, table[group, cell])
+
+    @staticmethod
+    def of_keys(backend: Backend, key: Array, weight: Array, n_groups: int, size: int) -> GroupCounts:
+        """From each value's `group * size + cell`."""
+        if n_groups * size <= max(key.shape[0], _SMALL_TABLE):
+            return GroupCounts.of_table(
+                backend.to_host(backend.bincount(key, n_groups * size, weight)).reshape(-1, size)
+            )
+        codes, occupied = backend.factorize(key)
+        mass = backend.to_host(backend.bincount(codes, occupied.shape[0], weight))
+        return GroupCounts(*np.divmod(backend.to_host(occupied), size), mass)
+
+    def merged(self, recipe: CountRecipe, other: GroupCounts) -> GroupCounts:
+        if not len(self.group) and (other.group[1:] >= other.group[:-1]).all():
+            return other
+        group, cell, mass = map(np.concatenate, zip(self, other, strict=True))
+        (codes, ids), size = HOST.factorize(group), math.prod(recipe.shape)
+        found = GroupCounts.of_keys(HOST, codes * size + cell, mass, len(ids), size)
+        return found._replace(group=ids[found.group])
+
+    def overall(self, recipe: CountRecipe) -> np.ndarray:
+        return HOST.bincount(self.cell, math.prod(recipe.shape), self.mass).reshape(recipe.shape)
+
+    def among(self, ids: np.ndarray) -> GroupCounts:
+        """Those of a run of the ascending `ids`, which are numbered by their places in it."""
+        span = slice(self.group.searchsorted(ids[0]), self.group.searchsorted(ids[-1], "right"))
+        return GroupCounts(ids.searchsorted(self.group[span]), self.cell[span], self.mass[span])
+
+    def table(self, recipe: CountRecipe, n_groups: int) -> np.ndarray:
+        """Every cell of the groups 0..n_groups-1."""
+        cells = HOST.bincount(self.cell * n_groups + self.group, math.prod(recipe.shape) * n_groups, self.mass)
+        return cells.reshape(*recipe.shape, n_groups)
+
+    def fits(self, recipe: CountRecipe) -> bool:
+        in_range = ((self.cell >= 0) & (self.cell < math.prod(recipe.shape))).all()
+        return self.group.shape == self.cell.shape == self.mass.shape and bool(in_range)
 
 
 MOST_CELLS = 25_000**2
@@ -92,11 +147,7 @@ class ClassMass(CountRecipe):
         return (self.task.width,)
 
     def pairs(self, xp: Any, reading: Reading) -> Pairs:
-        label = reading.label
-        if label.ndim == 1:
-            return [(label, reading.weight)]
-        weight = reading.weight_for(label)
-        return [(xp.columns(label) + 0 * label, reading.y_true if weight is None else reading.y_true * weight)]
+        return [(reading.label, reading.weight)]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The summary of per-row terms: their sums, maxima and spreads."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -78,7 +80,8 @@ class MomentsRecipe:
         ones = xp.ones_like(values[0])
         return (ones if weight is None else ones * weight, *values)
 
-    def by_group(self, backend: Backend, values: Sequence[Array], group: Array, n_groups: int) -> np.ndarray:
+    def by_group(self, backend: Backend, values: Sequence[Array], group: Array, n_groups: int) -> GroupTotals:
+        """From the `per_row` values, and each row's group in 0..n_groups-1."""
         xp, size = backend.xp, n_groups * (self.columns or (1,))[0]
         if self.columns:
             group = xp.reshape(backend.ops.columns(values[0]) * n_groups + group[:, None], (-1,))
@@ -103,7 +106,10 @@ class MomentsRecipe:
                 shifted = term - backend.take(pivot, group)
                 mean = total(shifted) / divisor
                 table += [pivot, mean, total((shifted - backend.take(mean, group)) ** 2)]
-        return backend.to_host(xp.stack(table)).reshape(-1, *self.columns, n_groups)
+        return GroupTotals(np.arange(n_groups), backend.to_host(xp.stack(table)).reshape(-1, *self.columns, n_groups))
+
+    def no_groups(self) -> GroupTotals:
+        return GroupTotals(np.empty(0, np.int64), self.empty(0))
 
     def empty(self, *groups: int) -> np.ndarray:
         return empty_totals(self.kinds, (*self.columns, *groups))
@@ -121,3 +127,30 @@ class MomentsRecipe:
             else Moment(table[slot], weight, rows)
             for kind, slot in slots(self.kinds)
         ]
+
+
+class GroupTotals(NamedTuple):
+    """A table of totals for each group. Its methods are those of `GroupCounts`."""
+
+    group: np.ndarray  # ascending
+    grouped: np.ndarray  # with the groups along its last axis
+
+    def merged(self, recipe: MomentsRecipe, other: GroupTotals) -> GroupTotals:
+        ids = np.union1d(self.group, other.group)
+        tables = [GroupTotals(ids.searchsorted(x.group), x.grouped).table(recipe, len(ids)) for x in (self, other)]
+        return GroupTotals(ids, recipe.merge(tables if len(self.group) else tables[1:]))
+
+    def overall(self, recipe: MomentsRecipe) -> np.ndarray:
+        return recipe.merge(np.moveaxis(self.grouped, -1, 0))
+
+    def among(self, ids: np.ndarray) -> GroupTotals:
+        span = slice(self.group.searchsorted(ids[0]), self.group.searchsorted(ids[-1], "right"))
+        return GroupTotals(ids.searchsorted(self.group[span]), self.grouped[..., span])
+
+    def table(self, recipe: MomentsRecipe, n_groups: int) -> np.ndarray:
+        table = recipe.empty(n_groups)
+        table[..., self.group] = self.grouped
+        return table
+
+    def fits(self, recipe: MomentsRecipe) -> bool:
+        return self.grouped.shape == (*recipe.empty().shape, *self.group.shape)

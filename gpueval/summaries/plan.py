@@ -14,7 +14,9 @@ from gpueval.summaries.moments import Moment, MomentsRecipe, Term, has_columns
 from gpueval.summaries.ranking import Ranking, RankingRecipe, joined
 from gpueval.summaries.source import Summaries
 
-Recipe = CountRecipe | MomentsRecipe | RankingRecipe
+TableRecipe = CountRecipe | MomentsRecipe
+Recipe = TableRecipe | RankingRecipe
+Formula = Callable[..., Any]  # of `Summaries`, and then its options
 _FEW_CLASSES = 64  # up to here the whole matrix is cheaper to count than the tallies
 
 
@@ -25,9 +27,10 @@ def _moments_key(task: Task, term: Term) -> str:
 class Plan(Summaries):
     """Answers with the summaries of no rows, and notes each request in `recipes`. Stored states use their keys."""
 
-    def __init__(self, task: Task, classes: Sequence[Any], formulas: Iterable[Callable[[Summaries], Any]]) -> None:
+    def __init__(self, task: Task, classes: Sequence[Any], formulas: Iterable[Formula]) -> None:
         self.task, self.classes = task, classes
         self.recipes: dict[str, Recipe] = {}
+        self.asks_for_matrix = False
         with quietly(), np.errstate(all="ignore"):
             for formula in formulas:
                 formula(self)
@@ -37,6 +40,7 @@ class Plan(Summaries):
         return any(isinstance(recipe, RankingRecipe) for recipe in self.recipes.values())
 
     def confusion(self, matrix: bool = False) -> Confusion:
+        self.asks_for_matrix |= matrix
         recipe = ConfusionRecipe(self.task, matrix or self.task.width <= _FEW_CLASSES)
         if recipe.matrix or recipe.key not in self.recipes:
             self.recipes[recipe.key] = recipe
@@ -59,7 +63,7 @@ class Plan(Summaries):
 
 
 class Planned(Summaries):
-    """The summaries of a plan, each made on first use from `table(key)` or `ranked(key)`.
+    """The summaries of a plan, each made on first use from `table(recipe)` or `ranked(key)`.
 
     `integer_mass` says that no row had a weight. `ignored` is a class that averages leave out.
     """
@@ -67,7 +71,7 @@ class Planned(Summaries):
     def __init__(
         self,
         plan: Plan,
-        table: Callable[[str], np.ndarray],
+        table: Callable[[Any], np.ndarray],
         ranked: Callable[[str], Ranking],
         *,
         integer_mass: bool,
@@ -83,7 +87,7 @@ class Planned(Summaries):
             if isinstance(recipe, RankingRecipe):
                 made: Any = self.ranked(key)
             else:
-                made = recipe.summary(self.table(key), self.classes, self.integer_mass)
+                made = recipe.summary(self.table(recipe), self.classes, self.integer_mass)
             if isinstance(made, (Confusion, Ranking)):
                 made.ignored = self.ignored
             self.made[key] = made

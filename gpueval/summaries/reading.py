@@ -1,10 +1,10 @@
 """How a task's rows are read: checked labels, decisions and probabilities, written once for every row program."""
 
-import math
 from typing import Any
 
 from gpueval.backends import Array, Rows
-from gpueval.checks import BINARY, FINITE, MASK, NOT_NAN, PROBABILITY, label_range
+from gpueval.backends.portable.blocks import presence
+from gpueval.checks import BINARY, CLASS_PROBABILITY, FINITE, NOT_NAN, PROBABILITY, SUMS_TO_ONE, label_range
 from gpueval.inputs.task import Task
 from gpueval.once import once
 from gpueval.summaries.scores import ClassScores, reaches, sigmoid
@@ -15,12 +15,9 @@ class Reading:
 
     def __init__(self, xp: Any, rows: Rows, task: Task) -> None:
         self.xp, self.task, self.names, self.weight = xp, task, rows.names, rows.weight
-        self.raw_true, self.raw_pred, self.cells = rows.y_true, rows.y_pred, rows.cells
-        if self.cells is not None:
-            self.cells = xp.codes("mask", MASK, self.cells) == 1
-        if task.ignored_cell is not None:
-            wanted = xp.wide(rows.y_true) != task.ignored_cell
-            self.cells = wanted if self.cells is None else self.cells & wanted
+        self.raw_true, self.raw_pred, self.cells = rows.y_true, rows.y_pred, None
+        if rows.cells is not None or task.ignored_cell is not None:
+            self.cells = presence(xp, mask=rows.cells, y_true=rows.y_true, ignore=task.ignored_cell)
         if self.cells is not None:  # 1 is a valid label, score and value, so it stands in for a masked cell
             self.raw_true, self.raw_pred = (xp.where(self.cells, x, xp.ones_like(x)) for x in rows[:2])
 
@@ -37,8 +34,8 @@ class Reading:
         return self.xp.wide(self.cells) if weight is None else self.xp.wide(self.cells) * weight
 
     def _codes(self, name: str, labels: Array) -> Array:
-        kind, width, first = self.task.kind, self.task.width, self.task.first
-        if kind != "multiclass" or labels.ndim > 1:
+        width, first = self.task.width, self.task.first
+        if self.task.kind != "multiclass":
             return self.xp.codes(name, BINARY, labels)
         codes = self.xp.codes(name, label_range(first, first + width - 1), labels)
         return codes - first if first else codes
@@ -79,10 +76,13 @@ class Reading:
 
     @once
     def scaled(self) -> Array:
-        """The scores as they were passed, known to be logits or probabilities as the task says."""
-        if self.task.from_logits:
+        """The scores as they were passed, known to be on the scale that the task says."""
+        xp, task = self.xp, self.task
+        if task.from_logits or task.raw_scores:
             return self.score
-        self.xp.require(self.names[1], PROBABILITY, self.raw_pred)
+        xp.require(self.names[1], CLASS_PROBABILITY if task.kind == "multiclass" else PROBABILITY, self.raw_pred)
+        if task.kind == "multiclass":
+            xp.require(f"{self.names[1]}, summed over each row,", SUMS_TO_ONE, xp.sum(xp.wide(self.raw_pred), axis=-1))
         return self.raw_pred
 
     @once
@@ -93,21 +93,22 @@ class Reading:
             return self._codes(self.names[1], self.raw_pred)
         if task.kind == "multiclass":
             return self.class_scores.best
-        threshold = task.threshold
-        if task.from_logits:
-            threshold = math.log(threshold / (1 - threshold)) if 0 < threshold < 1 else (threshold - 0.5) * math.inf
-        return xp.astype(reaches(xp, self.scaled, threshold), xp.int64)
+        return xp.astype(reaches(xp, self.scaled, task.threshold_on_scale), xp.int64)
 
-    @once
-    def row_counts(self) -> tuple[Array, ...]:
-        """The (tp, fp, fn, tn) among each multilabel row's own labels."""
-        xp, label, decision = self.xp, self.y_true, self.xp.wide(self.decision)
-        width = self.task.width
-        if self.cells is not None:
-            cells = xp.wide(self.cells)
-            label, decision, width = label * cells, decision * cells, xp.sum(cells, axis=-1)
-        tp, actual, predicted = (xp.sum(x, axis=-1) for x in (label * decision, label, decision))
-        return tp, predicted - tp, actual - tp, tp + width - actual - predicted
+    def row_counts(self, chosen: tuple[bool, ...] | None = None) -> tuple[Array, ...]:
+        """The (tp, fp, fn, tn) among each multilabel row's own labels, or among the `chosen` ones."""
+        counted = self.__dict__.setdefault("_row_counts", {})
+        if chosen not in counted:
+            xp, label, decision, width = self.xp, self.y_true, self.xp.wide(self.decision), self.task.width
+            cells = None if self.cells is None else xp.wide(self.cells)
+            if chosen is not None:
+                wanted = xp.asarray(tuple(map(float, chosen)), dtype=xp.float64, device=xp.device)
+                cells = (xp.ones_like(label) if cells is None else cells) * wanted
+            if cells is not None:
+                label, decision, width = label * cells, decision * cells, xp.sum(cells, axis=-1)
+            tp, actual, predicted = (xp.sum(x, axis=-1) for x in (label * decision, label, decision))
+            counted[chosen] = tp, predicted - tp, actual - tp, tp + width - actual - predicted
+        return counted[chosen]
 
     @once
     def class_scores(self) -> ClassScores:
@@ -116,7 +117,9 @@ class Reading:
     @once
     def ranked_score(self) -> Array:
         """What orders the rows of each column. Multiclass logits compare across rows only after a softmax."""
-        return self.class_scores.log_softmax if self.task.kind == "multiclass" and self.task.from_logits else self.score
+        if self.task.kind != "multiclass":
+            return self.score
+        return self.class_scores.log_softmax if self.task.from_logits else self.scaled
 
     @once
     def probability(self) -> Array:
@@ -130,6 +133,4 @@ class Reading:
     @once
     def is_true_class(self) -> Array:
         """A boolean beside each multiclass score."""
-        if self.label.ndim > 1:
-            return self.label == 1
         return self.xp.columns(self.raw_pred) == self.label[:, None]

@@ -15,9 +15,8 @@ from gpueval.backends.portable.ranking import turned
 from gpueval.once import once
 from gpueval.summaries.counts import CountRecipe
 from gpueval.summaries.moments import MomentsRecipe
-from gpueval.summaries.plan import Plan, Planned
-from gpueval.summaries.ranking import Ranking, RankingRecipe, joined
-from gpueval.summaries.source import Batch
+from gpueval.summaries.plan import Plan, Planned, TableRecipe
+from gpueval.summaries.ranking import Ranking, RankingRecipe, joined, ranking_of
 
 _CONSTANT = 1e-12  # a spread this far below its sum of squares is what rounding leaves of a constant
 
@@ -156,26 +155,31 @@ def _totalled(backend: Backend, recipe: MomentsRecipe, rows: Rows) -> Callable[[
 
 
 class Resampled:
-    """`unit` gives each row's cluster, or is None. `merged` names the classes whose runs no formula looks into."""
+    """`unit` gives each row's cluster, or is None.
+
+    A run is a stretch of a ranking that holds one class alone. `merged` lists the classes (True for the positives)
+    whose runs can each be treated as one tie without changing any formula, which makes the rankings shorter.
+    """
 
     def __init__(self, plan: Plan, backend: Backend, rows: Rows, unit: Array, merged: tuple[bool, ...] = ()) -> None:
-        self.plan, self.backend, self.unit, self.tables, self.sorts = plan, backend, unit, {}, {}
+        self.plan, self.backend, self.unit, self.sorts = plan, backend, unit, {}
+        self.tables: dict[TableRecipe, Callable[[Array], np.ndarray]] = {}
         for key, recipe in plan.recipes.items():
             if isinstance(recipe, RankingRecipe):
-                ranking = Batch(backend, rows, plan.task, plan.classes).ranking(key)
+                ranking = ranking_of(backend, rows, plan.task, plan.classes, key)
                 units = backend.ranges([0], [rows.shape[0]]) if unit is None else unit
                 self.sorts[key] = _Columns(ranking, units, merged)
             elif isinstance(recipe, MomentsRecipe):
-                self.tables[key] = _totalled(backend, recipe, rows)
+                self.tables[recipe] = _totalled(backend, recipe, rows)
             else:
-                self.tables[key] = _counted(backend, recipe, rows)
+                self.tables[recipe] = _counted(backend, recipe, rows)
 
     def __call__(self, counts: Array) -> Planned:
         """The summaries for int64 `counts`, which has an axis of resamples and then one of units."""
         of_rows = self.of_rows(counts) if self.tables else None
         return Planned(
             self.plan,
-            lambda key: self.tables[key](of_rows),
+            lambda recipe: self.tables[recipe](of_rows),
             lambda key: _ResampledRanking(self.sorts[key], counts),
             integer_mass=False,
         )

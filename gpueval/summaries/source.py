@@ -1,24 +1,29 @@
-"""What a formula asks for its summaries; and the simplest answer, from one batch."""
+"""What a formula may ask of the rows, wherever they are: in memory, in a stream, on a cluster or resampled."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Backend, Rows
-from gpueval.backends.ordered import Ordered
-from gpueval.inputs.arrays import no_rows
+from gpueval.backends import Array
+from gpueval.backends.ordered import Ordered, Steps
 from gpueval.inputs.task import Task
-from gpueval.summaries.confusion import Confusion, ConfusionRecipe
+from gpueval.summaries.confusion import Confusion, Counts
 from gpueval.summaries.counts import CountRecipe
-from gpueval.summaries.moments import Moment, MomentsRecipe, Term
-from gpueval.summaries.ranking import Ranking, mean_over_row_rankings, ranking_of
+from gpueval.summaries.moments import Moment, Term
+from gpueval.summaries.ranking import Ranking
+from gpueval.summaries.reading import Reading
+from gpueval.summaries.scores import sigmoid
+
+
+def predicted_rate(xp: Any, reading: Reading) -> Array:
+    return reading.probability
 
 
 class Summaries:
     """The summaries of some rows. Those of groups or resamples have one more axis, the first; so have the results.
 
-    What a formula asks for must depend on `task` and its options alone, never on the data: a stream learns what to
+    What a formula asks for must depend on the task and its options alone, never on the data: a stream learns what to
     keep by running each formula once on no rows.
     """
 
@@ -26,56 +31,57 @@ class Summaries:
     classes: Sequence[Any]  # the label of each code or column
 
     def confusion(self, matrix: bool = False) -> Confusion:
+        """Each class's counts; and the k x k matrix if that is asked for."""
         raise NotImplementedError
 
     def counts(self, recipe: CountRecipe) -> np.ndarray:
+        """Any other fixed table of masses."""
         raise NotImplementedError
 
     def moments(self, *terms: Term) -> list[Moment]:
+        """The sum, maximum or spread of each term."""
         raise NotImplementedError
 
     def ranking(self, source: str = "scores") -> Ranking:
+        """The scores in order; or another of `RankingRecipe`'s sources."""
         raise NotImplementedError
+
+    # These two depend on an earlier answer. Rows that cannot be read again give them from their ranking.
+
+    def sum_about(self, centre: Any, function: Callable[..., Array], *arguments: Any) -> np.ndarray:
+        """The weighted sum of `function(xp, y_true, centre, *arguments)`, for a regression of one output."""
+
+        def term(xp: Any, steps: Steps) -> Array:
+            value = function(xp, steps.score, steps.beside(centre) + xp.zeros_like(steps.score), *arguments)
+            return (steps.tp - steps.tp_before) * value
+
+        return np.asarray(self.ranking("targets").only.sum(term))[..., None]
+
+    def bins_between(self, edges: list[Any]) -> np.ndarray:
+        """The table of `CalibrationBins` for these inner edges, which are scores as they were passed."""
+        ordered, from_logits = self.ranking().only, self.task.from_logits
+        self.moments(Term(predicted_rate))  # for its check that the scores are probabilities
+
+        def up_to(edge: Any, part: int) -> Any:
+            def term(xp: Any, steps: Steps) -> Array:
+                value = steps.tp - steps.tp_before
+                if part != 1:
+                    value = value + steps.fp - steps.fp_before
+                if part == 2:
+                    value = value * (sigmoid(xp, steps.score) if from_logits else steps.score)
+                return xp.where(steps.score <= steps.beside(edge), value, 0.0)
+
+            return ordered.sum(term)
+
+        running = np.array([[up_to(edge, part) for edge in [*edges, np.inf]] for part in range(3)])
+        return np.diff(np.moveaxis(running, (0, 1), (-2, -1)), axis=-1, prepend=0)
+
+    # These two need the rows themselves.
 
     def over_rows(self, formula: Callable[[Ordered], Any]) -> Any:
         """The mean over multilabel rows of a formula of the ranking of each row's own scores."""
         raise ValueError("average='samples' of a ranking metric is available only from the metric's function.")
 
-    def with_columns(self, labels: Any) -> "Summaries":
-        """The same multilabel rows, with the listed columns alone."""
-        raise ValueError("labels with average='samples' is for a metric's function, on multilabel input.")
-
-
-class Batch(Summaries):
-    """Each request is one pass over the rows."""
-
-    def __init__(self, backend: Backend, rows: Rows, task: Task, classes: Sequence[Any] = ()) -> None:
-        self.backend, self.rows, self.task, self.classes = backend, rows, task, classes
-
-    def confusion(self, matrix: bool = False) -> Confusion:
-        recipe = ConfusionRecipe(self.task, matrix)
-        return recipe.summary(self.counts(recipe), self.classes, self.rows.weight is None)
-
-    def counts(self, recipe: CountRecipe) -> np.ndarray:
-        table = recipe.count(self.backend, self.rows)
-        self._require_weight()
-        return table
-
-    def moments(self, *terms: Term) -> list[Moment]:
-        recipe = MomentsRecipe(self.task, terms)
-        moments = recipe.summary(recipe.count(self.backend, self.rows))
-        if not moments[0].rows.item(0):
-            raise no_rows()
-        return moments
-
-    def ranking(self, source: str = "scores") -> Ranking:
-        self._require_weight()
-        return ranking_of(self.backend, self.rows, self.task, self.classes, source)
-
-    def over_rows(self, formula: Callable[[Ordered], Any]) -> Any:
-        self._require_weight()
-        return mean_over_row_rankings(self.backend, self.rows, self.task, formula)
-
-    def _require_weight(self) -> None:
-        if self.rows.weight is not None and self.backend.extent(self.rows.weight) == (0, 0):
-            raise no_rows()
+    def row_counts(self, chosen: tuple[bool, ...] | None) -> tuple[Any, Counts]:
+        """Each multilabel row's counts among the `chosen` labels, times its weight; and their namespace."""
+        raise ValueError("A result for each row is available only from a metric's function.")

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Array, Backend, Rows
+from gpueval.backends import HOST, Array, Backend, Rows
 from gpueval.backends.portable.accumulators import Log
 from gpueval.backends.rows import Commit
-from gpueval.summaries.counts import CountRecipe, Pairs
-from gpueval.summaries.moments import MomentsRecipe
+from gpueval.summaries import sparse
+from gpueval.summaries.counts import CountRecipe, GroupCounts, Pairs
+from gpueval.summaries.moments import GroupTotals, MomentsRecipe
+from gpueval.summaries.plan import TableRecipe
 
-TableRecipe = CountRecipe | MomentsRecipe
 State = dict[str, np.ndarray]
 _MOST_LOGGED = 1 << 20  # values that wait in a log before they are folded into their groups
 
@@ -57,7 +59,7 @@ class TableStream:
                 store.clear()
         self.rows = 0  # those that no accumulator or log counts
         self.held: np.ndarray | None = None  # the ungrouped table of what was merged in
-        self.keys, self.grouped = np.empty(0, np.int64), self.recipe.empty(0)
+        self.grouped: Any = self.recipe.no_groups()  # `GroupCounts` or `GroupTotals`, to go with the recipe
 
     def _program(self, hard: bool, variant: str) -> Any:
         if (hard, variant) not in self.programs:
@@ -69,7 +71,7 @@ class TableStream:
     def stage(self, backend: Backend, rows: Rows, hard: bool = False) -> Commit:
         if rows.group is not None:
             log = self.logs.get(backend.place) or self.logs.setdefault(backend.place, backend.log(self.capacity))
-            if not backend.defers and log.size * rows.width > max(_MOST_LOGGED, self.grouped.size):
+            if not backend.defers and log.size * rows.width > max(_MOST_LOGGED, self.grouped[-1].size):
                 self._fold(log)
             return log.stage(self._program(hard, "grouped"), rows)
         accumulator = self.accumulators.get(backend.place) or self._open(backend)
@@ -90,34 +92,40 @@ class TableStream:
         opened = backend.totals(recipe.kinds, recipe.columns) if self.size is None else backend.counter(self.size + 1)
         return self.accumulators.setdefault(backend.place, opened)
 
+    def stage_sparse(self, rows: Rows) -> Commit:
+        """As `stage`, for labels in CSR matrices."""
+        count = rows.y_true.shape[0] if rows.weight is None else int(np.count_nonzero(rows.weight))
+        if rows.group is None:
+            return partial(self._add, count, table=sparse.table(self.recipe, rows))
+        codes, ids = HOST.factorize(rows.group.astype(np.int64))
+        found = sparse.by_group(self.recipe, rows, codes, len(ids))
+        return partial(self._add, count, grouped=found._replace(group=ids[found.group]))
+
+    def _add(self, rows: int, table: np.ndarray | None = None, grouped: Any = None) -> None:
+        if table is not None:
+            self.held = table if self.held is None else self.recipe.merge([self.held, table])
+        if grouped is not None and len(grouped.group):
+            self.grouped = self.grouped.merged(self.recipe, grouped)
+        self.rows += rows
+
     def _fold(self, log: Log) -> None:
-        with log.backend as backend:
+        with log.backend as backend, np.errstate(all="ignore"):
             if values := log.read():
-                group, keys = backend.factorize(values[0])
-                with np.errstate(all="ignore"):
-                    table = self.recipe.by_group(backend, values[1:], group, keys.shape[0])
-                self._add_groups(backend.to_host(keys), table)
-                self.rows += group.shape[0]
+                codes, ids = backend.factorize(values[0])
+                found = self.recipe.by_group(backend, values[1:], codes, ids.shape[0])
+                self._add(codes.shape[0], grouped=found._replace(group=backend.to_host(ids)[found.group]))
             log.clear()
 
-    def _add_groups(self, keys: np.ndarray, table: np.ndarray) -> None:
-        if len(self.keys):
-            union = np.union1d(self.keys, keys)
-            spread = [self._spread(self.keys, self.grouped, union), self._spread(keys, table, union)]
-            keys, table = union, self.recipe.merge(spread)
-        self.keys, self.grouped = keys, table
-
-    def _spread(self, keys: np.ndarray, table: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        if np.array_equal(keys, wanted):
-            return table
-        spread = self.recipe.empty(len(wanted))
-        spread[..., wanted.searchsorted(keys)] = table
-        return spread
-
-    def _ungrouped(self) -> tuple[list[np.ndarray], int]:
-        """The tables of the ungrouped rows, and the number of all rows."""
+    def by_group(self) -> GroupCounts | GroupTotals:
         for log in self.logs.values():
             self._fold(log)
+        return self.grouped
+
+    def group_keys(self) -> np.ndarray:
+        return np.unique(self.by_group().group)
+
+    def _ungrouped(self) -> tuple[list[np.ndarray], int]:
+        """The tables of the rows that have no group, and the number of rows that are in no log."""
         tables, rows = [] if self.held is None else [self.held], self.rows
         for accumulator in self.accumulators.values():
             with accumulator.backend:
@@ -127,37 +135,32 @@ class TableStream:
         return tables, rows
 
     def count(self) -> int:
-        return self._ungrouped()[1]
-
-    def group_keys(self) -> np.ndarray:
+        rows = self._ungrouped()[1]
         for log in self.logs.values():
-            self._fold(log)
-        return self.keys
+            with log.backend:
+                rows += values[0].shape[0] if (values := log.read()) else 0
+        return rows
 
-    def table(self, keys: np.ndarray | None = None) -> np.ndarray:
-        """The table of all rows; or one per group of `keys`, which ascend and include `group_keys()`."""
-        tables, _ = self._ungrouped()
-        if keys is not None:
-            return self._spread(self.keys, self.grouped, keys)
-        if len(self.keys):
-            tables.append(self.recipe.merge(np.moveaxis(self.grouped, -1, 0)))
+    def table(self) -> np.ndarray:
+        """The table of all rows, whatever their groups."""
+        grouped: Any = self.by_group()
+        tables = self._ungrouped()[0] + ([grouped.overall(self.recipe)] if len(grouped.group) else [])
         return self.recipe.merge(tables) if tables else self.recipe.empty()
 
     def export(self) -> State:
+        state = {name: array.copy() for name, array in self.by_group()._asdict().items()}
         tables, rows = self._ungrouped()
-        table = np.array(self.recipe.merge(tables)) if tables else self.recipe.empty()
-        return {"rows": np.array(rows), "table": table, "group": self.keys.copy(), "grouped": self.grouped.copy()}
+        return state | {"rows": np.array(rows), "table": np.array(self.recipe.merge(tables or [self.recipe.empty()]))}
+
+    def _grouped_in(self, state: State) -> Any:
+        return self.grouped._make(state[name] for name in self.grouped._fields)
 
     def fits(self, state: State) -> bool:
-        shape = self.grouped.shape[:-1]
-        return state.keys() == {"rows", "table", "group", "grouped"} and (
-            state["table"].shape,
-            state["grouped"].shape,
-        ) == (shape, (*shape, state["group"].size))
+        return (
+            state.keys() == {"rows", "table", *self.grouped._fields}
+            and state["table"].shape == self.recipe.empty().shape
+            and self._grouped_in(state).fits(self.recipe)
+        )
 
     def absorb(self, state: State) -> None:
-        self.held = state["table"] if self.held is None else self.recipe.merge([self.held, state["table"]])
-        self.rows += int(state["rows"])
-        if state["group"].size:
-            order = state["group"].argsort()
-            self._add_groups(state["group"][order], state["grouped"][..., order])
+        self._add(int(state["rows"]), state["table"], self._grouped_in(state))

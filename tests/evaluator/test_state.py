@@ -68,7 +68,7 @@ def spoil(change):
     [
         (lambda state: {"weight": np.ones(2)}, "not the state"),
         (lambda state: None, "not the state"),
-        (lambda state: state | {"version": 2}, "format version 2"),
+        (lambda state: state | {"version": 3}, "format version 3"),
         (spoil(lambda state: state.pop("arrays")), "damaged"),
         (spoil(lambda state: state["arrays"].pop("scores.score")), "damaged"),
         (spoil(lambda state: state["arrays"]["confusion.table"].fill(7)), "damaged"),

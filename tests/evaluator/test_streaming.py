@@ -7,7 +7,6 @@ import pytest
 import scipy.special
 
 from gpueval import Evaluator
-from gpueval.metrics.calling import presented
 from tests.metrics.examples import WIDTHS, data, one_shot, variants
 from tests.placements import Placement
 
@@ -21,7 +20,7 @@ def evaluator(task, metrics, **options):
 def streamable(task, weighted=False, grouped=False):
     left_out = {"max_error"} if weighted else set()  # its function takes no weights
     left_out |= set() if grouped else {"group_auc"}
-    return {key: metric for key, metric in variants(task).items() if metric.table_name not in left_out}
+    return {key: metric for key, metric in variants(task).items() if metric.spec.name not in left_out}
 
 
 def assert_equal_to_functions(on, results, task, metrics, arrays, in_float32=()):
@@ -61,13 +60,9 @@ def test_each_group_equals_its_own_rows(on, task):
     stream = evaluator(task, metrics)
     for rows in (slice(0, 41), slice(41, None)):
         stream.update(on(y_true[rows]), on(scores[rows]), sample_weight=on(weight[rows]), groups=on(groups[rows]))
-    with stream._rows.backend as backend:
-        results = stream._panel.results(stream._rows.summaries(stream._rows.group_keys()))
-    for place, group in enumerate([0, 7]):
-        own = presented(
-            backend, {key: np.stack(v, axis=1)[place] if type(v) is tuple else v[place] for key, v in results.items()}
-        )
-        assert_equal_to_functions(on, own, task, metrics, [array[groups == group] for array in arrays])
+    for group, report in stream.report().groups.items():
+        assert_equal_to_functions(on, report, task, metrics, [array[groups == group] for array in arrays])
+    assert group == 7
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])
@@ -90,7 +85,7 @@ def test_logits_equal_their_probabilities(on, task):
 @pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])
 def test_predicted_labels(on, task):
     y_true, scores, labels, _, groups = data(task)
-    metrics = {key: metric for key, metric in streamable(task).items() if metric.row.reads == "labels"}
+    metrics = {key: metric for key, metric in streamable(task).items() if metric.spec.reads == "labels"}
     stream = evaluator(task, metrics)
     stream.update(on(y_true[:40]), on(labels[:40]))
     stream.update(on(y_true[40:]), on(scores[40:]))
@@ -102,7 +97,7 @@ def test_several_outputs(on):
     metrics = {
         key: metric
         for key, metric in streamable("regression").items()
-        if "multioutput" in metric.row.formula.__code__.co_varnames
+        if "multioutput" in metric.spec.formula.__code__.co_varnames
     }
     stream, other = Evaluator(metrics, task="regression"), Evaluator(metrics, task="regression")
     stream.update(on(y_true[:7]), on(y_pred[:7]))

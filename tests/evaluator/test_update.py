@@ -207,7 +207,7 @@ def test_bad_values(on, y_true, y_pred, options, message):
     [
         ([0, 1], np.ones((2, 4)), {}, "4 columns along its class axis, but num_classes=3"),
         ([0, 1], np.ones((3, 3)), {}, r"y_true has shape \(2,\), but y_pred has shape \(3, 3\)"),
-        ([0, 1], [0.0, 1.0], {}, "labels as integers"),
+        ([0, 1], [0.0, 1.0], {}, "holds predicted labels"),
         ([0, 1], [0, 1], {}, "needs float scores"),
         (np.ones((2, 3), int), np.ones((2, 3, 3)), {}, "class_axis"),
         ([0, 1], np.ones((2, 3)), {"mask": [True]}, r"mask has shape \(1,\)"),

@@ -142,8 +142,7 @@ def test_a_long_list_of_mixed_kinds(last, expected):
 @pytest.mark.parametrize("function", [m.log_loss, m.hinge_loss, m.brier_score_loss])
 def test_columns_named_by_class_are_not_read_in_another_order(function):
     y, scores = ["z", "a"], pd.DataFrame({"z": [0.9, 0.2], "a": [0.1, 0.8]})
-    with pytest.raises(ValueError, match="named 'z', 'a', but would be read as 'a', 'z'"):
-        function(y, scores)
+    assert function(y, scores) == function(y, scores[["a", "z"]].to_numpy())
     assert function(y, scores, labels=["z", "a"]) == function(y, scores[["a", "z"]])
 
 

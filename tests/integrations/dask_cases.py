@@ -57,6 +57,7 @@ CASES = {
         "y_pred": _matrix,
         "task": "multiclass",
         "labels": _names.tolist(),
+        "raw_scores": True,
         "by": _y,
         "metrics": ["roc_auc_weighted", "average_precision_micro", "top2_accuracy", "confusion_matrix"],
     },

@@ -23,6 +23,7 @@ class Draw:
 
     def __init__(self, name, seed):
         self.random = np.random.default_rng([zlib.crc32(name.encode()), seed])
+        self.compared = 0  # how many numbers
         self.n = int(self.one_of(1, 2, 3, 7, 20, 45, 130))
 
     def one_of(self, *choices):
@@ -71,39 +72,42 @@ def _outcome(function, arguments, options):
 
 
 def assert_same(on, ours, theirs):
+    """Returns how many finite numbers were compared."""
     if isinstance(theirs, dict):
         assert list(ours) == list(theirs)
         ours, theirs = tuple(ours.values()), tuple(theirs.values())
     if isinstance(theirs, tuple):
         assert isinstance(ours, tuple)
-        for our_part, their_part in zip(ours, theirs, strict=True):
-            assert_same(on, our_part, their_part)
-    elif theirs is None or isinstance(theirs, str):
+        return sum(assert_same(on, *parts) for parts in zip(ours, theirs, strict=True))
+    if theirs is None or isinstance(theirs, str):
         assert ours == theirs
-    elif np.ndim(theirs) == 0:
+        return 0
+    if np.ndim(theirs) == 0:
         assert type(ours) is float
-        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12)
     else:
-        assert on.host(ours).shape == theirs.shape
-        assert on.host(ours).dtype in (np.int64, np.float64)
-        np.testing.assert_allclose(on.host(ours), theirs, rtol=1e-9, atol=1e-12)
+        ours = on.host(ours)
+        assert ours.shape == theirs.shape
+        assert ours.dtype in (np.int64, np.float64)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-12)
+    return int(np.isfinite(theirs).sum())
 
 
 def _widened(x):
     return x.astype(np.float64) if getattr(x, "dtype", None) == np.float32 else x
 
 
-def check(on, name, *arguments, **options):
-    """The same result, or an error from both; and a warning from both or neither."""
-    theirs, their_warnings = _outcome(getattr(sklearn.metrics, name), map(_widened, arguments), options)
+def check(on, name, *arguments, their_options=None, **options):
+    """The same result, or an error from both; and a warning from both or neither. Returns as `assert_same` does."""
+    their_function, their_options = getattr(sklearn.metrics, name), options | (their_options or {})
+    theirs, their_warnings = _outcome(their_function, map(_widened, arguments), their_options)
     placed = {**options, **({"sample_weight": on(options["sample_weight"])} if "sample_weight" in options else {})}
     ours, our_warnings = _outcome(getattr(metrics, name), map(on, arguments), placed)
     try:
         if isinstance(theirs, Exception) or isinstance(ours, Exception):
             assert isinstance(theirs, Exception)
             assert isinstance(ours, ValueError)
-            return
-        assert_same(on, ours, theirs)
+            return 0
+        compared = assert_same(on, ours, theirs)
         assert all(issubclass(category, UserWarning) for category in our_warnings)
         if any(category.__name__ == "UndefinedMetricWarning" for category in their_warnings):
             assert any(issubclass(category, UndefinedMetricWarning) for category in our_warnings)
@@ -113,8 +117,17 @@ def check(on, name, *arguments, **options):
             f"{name}{arguments} {options}\nours: {ours!r} {our_warnings}\ntheirs: {theirs!r} {their_warnings}"
         )
         raise
+    return compared
 
 
 def draws(on, name):
-    """Many inputs for the NumPy backend's own logic, and fewer for the others, which share the formulas."""
-    return (Draw(name, seed) for seed in range(60 if type(on).__name__ == "Placement" else 6))
+    """Inputs until enough have been valid: many for the NumPy backend's own logic, and fewer for the others.
+
+    The test adds to each one's `compared`. Those that both libraries refuse, or that give only NaN, do not count.
+    """
+    wanted, valid = 60 if type(on).__name__ == "Placement" else 6, 0
+    for seed in range(5 * wanted):
+        yield (draw := Draw(name, seed))
+        if (valid := valid + (draw.compared > 0)) == wanted:
+            return
+    raise AssertionError(f"Only {valid} of {5 * wanted} inputs had numbers to compare.")

@@ -1,12 +1,18 @@
-"""For each task, data; and every metric of the table, with the options that it needs and its main variants."""
+"""For each task, data; and every declared metric, with the options that it needs and its main variants."""
+
+import inspect
 
 import numpy as np
 
 import gpueval
-from gpueval.metrics.naming import parameters
-from gpueval.metrics.table import TABLE
+from gpueval.specs.spec import REQUIRED, SPECS
 
 WIDTHS = {"binary": 2, "multiclass": 4, "multilabel": 3, "regression": 1}
+SPEC_LIST = list(dict.fromkeys(SPECS.values()))
+
+
+def function_of(spec):
+    return getattr(gpueval.metrics, f"{spec.name}_score", None) or getattr(gpueval.metrics, spec.name)
 
 
 def data(task, n=90, seed=0):
@@ -36,15 +42,15 @@ def variants(task):
         "d2_tweedie": [{"power": 1.5}],
         "d2_pinball": [{"alpha": 0.8}],
     }
-    for name, row in TABLE.items():
-        if task in row.tasks:
-            accepted = parameters(row.formula)
-            base = {option: needed[option] for option, required in accepted.items() if required}
+    for spec in SPEC_LIST:
+        if task in spec.tasks:
+            name, accepted = spec.name, spec.options
+            base = {option: needed[option] for option, default in accepted.items() if default is REQUIRED}
             base |= {"zero_division": 0} if "zero_division" in accepted else {}
             choices = [{}, *more.get(name, [])]
             if "average" in accepted and task != "binary" and name != "gini":
                 averages = ["macro", "micro", "weighted", None] + ["samples"] * (
-                    task == "multilabel" and row.reads == "labels"
+                    task == "multilabel" and spec.reads == "labels"
                 )
                 choices = [{"average": average} for average in averages] + choices[1:]
             found |= {f"{name}{options or ''}": gpueval.metric(name, **base, **options) for options in choices}
@@ -53,8 +59,8 @@ def variants(task):
 
 def one_shot(on, metric, task, y_true, scores, labels, weight, groups):
     """The metric by its public function."""
-    name, function, options = metric.table_name, metric.row.function, dict(metric.options)
-    y_pred, accepted = labels if metric.row.reads == "labels" else scores, parameters(function)
+    name, function, options = metric.spec.name, function_of(metric.spec), dict(metric.options)
+    y_pred, accepted = labels if metric.spec.reads == "labels" else scores, inspect.signature(function).parameters
     if task == "multilabel" and name in ("log_loss", "brier_score_loss"):  # a mean over the cells
         y_true, y_pred, weight = y_true.ravel(), y_pred.ravel(), None if weight is None else weight.repeat(WIDTHS[task])
     if task == "multilabel" and name == "confusion_matrix":

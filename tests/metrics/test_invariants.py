@@ -1,4 +1,4 @@
-"""What holds for every row of the metric table."""
+"""What holds for every declared metric."""
 
 import inspect
 
@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import gpueval
-from gpueval.metrics.table import ROWS
-from tests.metrics.examples import WIDTHS, data, one_shot, variants
+from tests.metrics.examples import SPEC_LIST, WIDTHS, data, function_of, one_shot, variants
 from tests.placements import Placement
 
 CASES = [pytest.param(task, metric, id=f"{task}-{key}") for task in WIDTHS for key, metric in variants(task).items()]
@@ -27,7 +26,7 @@ def test_backends_agree_in_any_row_order(on, task):
         expected = one_shot(NUMPY, metric, task, y_true, scores, labels, None, groups)
         found = one_shot(on, metric, task, *narrow)
         close(found, expected)
-        if metric.table_name == "confusion_matrix" or (task, metric.name, metric.options) == ("binary", "roc_auc", {}):
+        if metric.spec.name == "confusion_matrix" or (task, metric.name, metric.options) == ("binary", "roc_auc", {}):
             np.testing.assert_array_equal(found, expected, strict=True)
 
 
@@ -43,7 +42,7 @@ def test_whole_weights_equal_repeated_rows(task, metric):
 @pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
 def test_the_scale_of_the_weights_does_not_matter(task, metric, scale):
     *arrays, weight, groups = data(task)
-    is_total = metric.table_name.endswith(("confusion_matrix", "cost", "sum_squared_error"))
+    is_total = metric.spec.name.endswith(("confusion_matrix", "cost", "sum_squared_error"))
     found = one_shot(NUMPY, metric, task, *arrays, weight * scale, groups) / (scale if is_total else 1)
     close(found, one_shot(NUMPY, metric, task, *arrays, weight, groups))
 
@@ -58,8 +57,8 @@ def test_inputs_are_checked_and_never_written_to(task, metric):
             return values
 
     one_shot(ReadOnly(None), metric, task, *arrays)
-    weighted = "sample_weight" in inspect.signature(metric.row.function).parameters
-    for spoiled in [0, 2 if metric.row.reads == "labels" else 1, *[3] * weighted]:
+    weighted = "sample_weight" in inspect.signature(function_of(metric.spec)).parameters
+    for spoiled in [0, 2 if metric.spec.reads == "labels" else 1, *[3] * weighted]:
         bad = [array.copy() for array in arrays]
         bad[spoiled].flat[-1] = np.nan
         with pytest.raises(ValueError, match="NaN"):
@@ -69,9 +68,9 @@ def test_inputs_are_checked_and_never_written_to(task, metric):
             one_shot(NUMPY, metric, task, *arrays[:3], 0 * arrays[3], arrays[4])
 
 
-def test_the_table_has_every_function_that_gives_a_metric():
+def test_every_function_that_gives_a_metric_has_a_spec():
     others = {
-        name for name in gpueval.metrics.__all__ if getattr(gpueval.metrics, name) not in [r.function for r in ROWS]
+        name for name in gpueval.metrics.__all__ if getattr(gpueval.metrics, name) not in map(function_of, SPEC_LIST)
     }
     assert {name for name in others if not name.endswith(("_curve", "_thresholds"))} == {
         "auc",

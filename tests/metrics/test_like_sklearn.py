@@ -46,6 +46,12 @@ def some_labels(draw, classes):
     return draw.one_of(None, draw.random.permutation(classes)[: draw.one_of(1, 2, 9)].tolist())
 
 
+def with_mass(y_true, y_pred, weights):
+    """The classes that our averages take: those of rows with some weight. None if there are none."""
+    rows = np.stack([y_true, y_pred])[:, slice(None) if weights is None else weights > 0]
+    return (np.unique(rows) if y_true.ndim == 1 else np.flatnonzero(rows.any(axis=(0, 1)))).tolist() or None
+
+
 RATIOS = ["precision_score", "recall_score", "f1_score", "fbeta_score", "jaccard_score"]
 
 
@@ -60,7 +66,12 @@ def test_class_ratios(on, name):
             options["beta"] = draw.one_of(0, 0.5, 2, np.inf)
             if options["beta"] in (0, np.inf) and options["zero_division"] == "warn":
                 options["zero_division"] = 0  # it warns by the rule for F1, and we by that for precision or recall
-        check(on, name, y_true, y_pred, labels=some_labels(draw, classes), sample_weight=draw.weights(), **options)
+        weights, labels = draw.weights(zeros=options["average"] != "binary"), some_labels(draw, classes)
+        averaged = labels is None and options["average"] in ("micro", "macro", "weighted")
+        theirs = {"labels": with_mass(y_true, y_pred, weights)} if averaged else {}
+        draw.compared += check(
+            on, name, y_true, y_pred, labels=labels, sample_weight=weights, their_options=theirs, **options
+        )
 
 
 LABEL_OPTIONS = {
@@ -88,10 +99,16 @@ def test_other_metrics_of_labels(on, name):
             option: draw.one_of(*values) if values else some_labels(draw, classes)
             for option, values in LABEL_OPTIONS[name].items()
         }
+        weights = draw.weights()
+        if name == "classification_report" and options["labels"] is None:
+            massless = with_mass(y_true, y_pred, weights) != with_mass(y_true, y_pred, None) or y_true.ndim == 2
+            options["labels"] = (
+                (np.unique([y_true, y_pred]) if y_true.ndim == 1 else classes[:3]).tolist() if massless else None
+            )
         if "y1" not in inspect.signature(getattr(metrics, name)).parameters or len({*y_true.flat, *y_pred.flat}) > 1:
             single = y_true.ndim == 1 and len({*y_true, *y_pred}) == 1
             if not (single and name in ("balanced_accuracy_score", "matthews_corrcoef")):  # a stray warning there
-                check(on, name, y_true, y_pred, sample_weight=draw.weights(), **options)
+                draw.compared += check(on, name, y_true, y_pred, sample_weight=weights, **options)
 
 
 def test_adjusted_balanced_accuracy_and_likelihood_ratios(on):
@@ -99,10 +116,10 @@ def test_adjusted_balanced_accuracy_and_likelihood_ratios(on):
         draw.n += 2
         classes = draw.classes(2)
         y_true, y_pred, weights = draw.labels(classes, every=True), draw.labels(classes), draw.weights(zeros=False)
-        check(on, "balanced_accuracy_score", y_true, y_pred, sample_weight=weights, adjusted=True)
+        draw.compared += check(on, "balanced_accuracy_score", y_true, y_pred, sample_weight=weights, adjusted=True)
         fill, labels = draw.one_of(np.nan, 1.0, {"LR+": 9.0, "LR-": 0.5}), draw.one_of(None, classes[::-1].tolist())
         options = {"labels": labels, "replace_undefined_by": fill, "sample_weight": weights}
-        check(on, "class_likelihood_ratios", y_true, y_pred, **options)
+        draw.compared += check(on, "class_likelihood_ratios", y_true, y_pred, **options)
 
 
 def test_report_text(on):
@@ -144,13 +161,15 @@ def test_curves(on, name):
         y_true, weights = both_classes(draw, classes)
         options = {} if name.startswith("confusion") else {"drop_intermediate": draw.one_of(True, False)}
         pos_label = draw.one_of(None, *classes.tolist())
-        check(on, name, y_true, draw.scores(), pos_label=pos_label, sample_weight=weights, **options)
+        draw.compared += check(on, name, y_true, draw.scores(), pos_label=pos_label, sample_weight=weights, **options)
 
 
 def test_roc_curve_of_one_class_or_many(on):
     for draw in draws(on, "roc"):
         y_true = draw.labels(np.arange(draw.one_of(1, 2, 4)))
-        check(on, "roc_curve", y_true, draw.scores(), pos_label=draw.one_of(None, 0, 1), sample_weight=draw.weights())
+        draw.compared += check(
+            on, "roc_curve", y_true, draw.scores(), pos_label=draw.one_of(None, 0, 1), sample_weight=draw.weights()
+        )
 
 
 @pytest.mark.parametrize("name", ["roc_auc_score", "average_precision_score"])
@@ -169,7 +188,7 @@ def test_areas(on, name):
         else:
             options |= {"max_fpr": draw.one_of(None, None, 0.3, 1), "multi_class": draw.one_of("raise", "ovr", "ovo")}
             weights = None if options["multi_class"] == "ovo" else weights
-        check(on, name, y_true, y_score, sample_weight=weights, **options)
+        draw.compared += check(on, name, y_true, y_score, sample_weight=weights, **options)
 
 
 @pytest.mark.parametrize("name", ["log_loss", "brier_score_loss", "d2_log_loss_score", "d2_brier_score"])
@@ -187,8 +206,8 @@ def test_probabilities(on, name):
             options["scale_by_half"] = draw.one_of("auto", True, False)
         if k == 4 and draw.one_of(True, False):
             y_true, options = (y_true[:, None] == classes).astype(int), {}
-        y_proba = draw.distribution(k) * draw.one_of(1, 1, 0.5) if k else draw.probabilities()
-        check(on, name, y_true, y_proba, sample_weight=weights, **options)
+        y_proba = draw.distribution(k) if k else draw.probabilities()
+        draw.compared += check(on, name, y_true, y_proba, sample_weight=weights, **options)
 
 
 @pytest.mark.parametrize("name", ["hinge_loss", "top_k_accuracy_score"])
@@ -198,7 +217,9 @@ def test_margins(on, name):
         y_true, weights = both_classes(draw, classes)
         y_score = draw.random.normal(size=(draw.n, 4)) if len(classes) > 2 else draw.scores()
         options = {} if name == "hinge_loss" else {"k": draw.one_of(1, 2, 4), "normalize": draw.one_of(True, False)}
-        check(on, name, y_true, y_score, labels=draw.one_of(None, classes.tolist()), sample_weight=weights, **options)
+        draw.compared += check(
+            on, name, y_true, y_score, labels=draw.one_of(None, classes.tolist()), sample_weight=weights, **options
+        )
 
 
 @pytest.mark.parametrize(
@@ -211,7 +232,7 @@ def test_label_ranking(on, name):
         if "dcg" in name:
             y_true, options = y_true * draw.random.integers(1, 4, y_true.shape), {"k": draw.one_of(None, 1, 3)}
             options |= {"log_base": draw.one_of(2, 10)} if name == "dcg_score" else {}
-        check(on, name, y_true, draw.scores(k), sample_weight=draw.weights(), **options)
+        draw.compared += check(on, name, y_true, draw.scores(k), sample_weight=draw.weights(), **options)
 
 
 @pytest.mark.parametrize(
@@ -219,21 +240,46 @@ def test_label_ranking(on, name):
 )
 def test_regression(on, name):
     accepted = inspect.signature(getattr(metrics, name)).parameters
+    positive = any(word in name for word in ("log", "deviance", "tweedie"))
     for draw in draws(on, name):
-        columns = draw.one_of((), (), (1,), (3,))
-        y_true, y_pred = (draw.random.normal(draw.one_of(0, 9, 9), 1, (draw.n, *columns)) for _ in range(2))
+        columns = draw.one_of((), (), (1,), *[(3,)] * ("multioutput" in accepted))
+        y_true, y_pred = (
+            draw.random.normal(9 if positive else draw.one_of(0, 9), 1, (draw.n, *columns)) for _ in range(2)
+        )
         y_true = y_true.astype(draw.one_of(np.float32, np.float64))
-        weights = draw.weights(zeros=False)
+        weights, ways = draw.weights(zeros=False), ["uniform_average", "raw_values"]
+        ways += ["variance_weighted"] * name.startswith(("r2", "explained")) + [[1, 0, 2.5]] * (columns == (3,))
         options = {
             "sample_weight": weights,
-            "multioutput": draw.one_of("uniform_average", "raw_values", "variance_weighted", [1, 0, 2.5]),
+            "multioutput": draw.one_of(*ways),
             "force_finite": True if draw.n == 1 else draw.one_of(True, False),
             "alpha": draw.one_of(0, 0.3, 0.5, 1),
-            "power": draw.one_of(-1, 0, 0.5, 1, 1.5, 2, 3),
+            "power": draw.one_of(-1, 0, 1, 1.5, 2, 3),
         }
         if draw.n == 1 and name.startswith(("d2", "r2", "explained")):  # there, one row skips checks, or is rounded
             y_true, y_pred, options = abs(y_true.ravel()[:1]), abs(y_pred.ravel()[:1]), {}
-        check(on, name, y_true, y_pred, **{option: value for option, value in options.items() if option in accepted})
+        draw.compared += check(
+            on, name, y_true, y_pred, **{option: value for option, value in options.items() if option in accepted}
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "y_true", "options"),
+    [
+        ("mean_squared_error", [1.0, 2], {"multioutput": [1, 2]}),
+        ("mean_squared_error", [[1.0, 2]], {"multioutput": [1, 2, 3]}),
+        ("mean_absolute_error", [[1.0, 2]], {"multioutput": "variance_weighted"}),
+        ("max_error", [[1.0, 2]], {}),
+        ("mean_poisson_deviance", [[1.0, 2]], {}),
+        ("mean_tweedie_deviance", [1.0, 2], {"power": 0.5}),
+        ("mean_tweedie_deviance", [-1.0, 2], {"power": 1.5}),
+        ("d2_tweedie_score", [0.0, 2], {"power": 2}),
+        ("mean_gamma_deviance", [0.0, 2], {}),
+        ("root_mean_squared_log_error", [-2.0, 2], {}),
+    ],
+)
+def test_regressions_that_both_refuse(on, name, y_true, options):
+    assert check(on, name, np.array(y_true), np.ones_like(y_true), **options) == 0
 
 
 @pytest.mark.parametrize("name", ["r2_score", "explained_variance_score"])
@@ -248,7 +294,7 @@ def test_constant_targets(on, name, force_finite):
 def test_auc(on):
     for draw in draws(on, "auc"):
         x = draw.scores()
-        check(on, "auc", draw.one_of(x, np.sort(x), np.sort(x)[::-1]), draw.scores())
+        draw.compared += check(on, "auc", draw.one_of(x, np.sort(x), np.sort(x)[::-1]), draw.scores())
 
 
 @pytest.mark.parametrize(
@@ -283,4 +329,4 @@ def test_calibration_curve(on, strategy):
         y_true, y_score = draw.labels(np.arange(2)), draw.probabilities().astype(float)
         options = {"n_bins": draw.one_of(1, 4, 10 if strategy == "uniform" else 8), "strategy": strategy}
         expected = sklearn.calibration.calibration_curve(y_true, y_score, **options)
-        assert_same(on, metrics.calibration_curve(on(y_true), on(y_score), **options), expected)
+        draw.compared += assert_same(on, metrics.calibration_curve(on(y_true), on(y_score), **options), expected)

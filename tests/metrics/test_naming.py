@@ -22,7 +22,7 @@ import gpueval
     ],
 )
 def test_names(name, table_name, options):
-    assert (gpueval.metric(name).table_name, gpueval.metric(name).options) == (table_name, options)
+    assert (gpueval.metric(name).spec.name, gpueval.metric(name).options) == (table_name, options)
 
 
 @pytest.mark.parametrize(

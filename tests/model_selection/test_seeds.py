@@ -9,7 +9,7 @@ import pytest
 import gpueval
 from gpueval import model_selection as ms
 from gpueval.backends.random import draw
-from gpueval.model_selection import dealing, shuffling
+from gpueval.model_selection import fold_assignment, shuffling
 from gpueval.model_selection.weighted import exponential_waits
 from tests.model_selection import definition
 
@@ -110,10 +110,10 @@ def test_a_sparse_sample_draws_on_after_many_repeats():
 @pytest.mark.parametrize(("n_classes", "k"), [(1, 2), (1, 7), (3, 4), (5, 3)])
 def test_folds_follow_the_definition(on, monkeypatch, by_buckets, n_classes, k):
     if by_buckets:
-        monkeypatch.setattr(dealing, "_FEW_ROWS", 0)
-        monkeypatch.setattr(dealing, "_BUCKETS_PER_RUN", 2)
-        monkeypatch.setattr(dealing, "_ROWS_PER_BUCKET", k - 1)
-        monkeypatch.setattr(dealing, "_BUCKETS", 64 * k)
+        monkeypatch.setattr(fold_assignment, "_FEW_ROWS", 0)
+        monkeypatch.setattr(fold_assignment, "_BUCKETS_PER_RUN", 2)
+        monkeypatch.setattr(fold_assignment, "_ROWS_PER_BUCKET", k - 1)
+        monkeypatch.setattr(fold_assignment, "_BUCKETS", 64 * k)
     y = (np.random.default_rng(k).random(301) ** 2 * n_classes).astype(int).tolist()
     kind = ms.RepeatedKFold if n_classes == 1 else ms.RepeatedStratifiedKFold
     tests = [on.host(test).tolist() for _, test in kind(n_splits=k, n_repeats=2, random_state=9).split(on(y), on(y))]
@@ -127,7 +127,7 @@ def test_buckets_give_the_folds_of_a_full_sort(monkeypatch, n_classes, k):
     y[77] = n_classes  # a class of one row, most of whose runs are empty
     cv = ms.StratifiedKFold(k, shuffle=True, random_state=3)
     by_buckets = np.concatenate([test for _, test in cv.split(y, y)])
-    monkeypatch.setattr(dealing, "_FEW_ROWS", math.inf)
+    monkeypatch.setattr(fold_assignment, "_FEW_ROWS", math.inf)
     np.testing.assert_array_equal(by_buckets, np.concatenate([test for _, test in cv.split(y, y)]))
 
 

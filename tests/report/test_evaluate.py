@@ -11,7 +11,6 @@ from sklearn import metrics as sklearn
 import gpueval
 from gpueval import UndefinedMetricWarning, evaluate, metrics
 from gpueval.backends.numpy.backend import NumpyBackend
-from gpueval.report.evaluation import default_metrics
 from tests.metrics.examples import WIDTHS, data, one_shot, variants
 from tests.placements import Placement, every_library
 
@@ -84,7 +83,7 @@ def test_folds_equal_yardstick(on, reference_data):
 def test_a_stream_gives_the_same_report(on, task):
     y_true, scores, _, weight, groups = data(task)
     by = np.where(np.arange(90) < 30, "z", np.where(groups, "a", None))
-    evaluator = gpueval.Evaluator(default_metrics(task), task=task, num_classes=WIDTHS[task])
+    evaluator = gpueval.Evaluator(list(evaluate(y_true, scores, task=task)), task=task, num_classes=WIDTHS[task])
     for rows in np.split(np.arange(90), 3):
         evaluator.update(on(y_true[rows]), on(scores[rows]), sample_weight=on(weight[rows]), groups=by[rows])
     streamed, whole = evaluator.report(), evaluate(y_true, scores, task=task, sample_weight=weight, by=by)
@@ -255,12 +254,7 @@ THREE = np.full((3, 3), 1 / 3)
         ([1, 2, 2], THREE, {"task": "multiclass"}, "Pass labels to name each column"),
         ([0, 1, 5], THREE, {"task": "multiclass", "labels": [0, 1, 2]}, "y_true holds 5"),
         (["a", "b"], ["a", "b"], {"task": "multiclass", "metrics": ["f1"]}, "needs an average"),
-        (
-            list("abc"),
-            pd.DataFrame(THREE, columns=list("cab")),
-            {"task": "multiclass", "labels": list("abc")},
-            "one order",
-        ),
+        (list("abc"), pd.DataFrame(THREE, columns=list("cax")), {"task": "multiclass"}, "match only some"),
     ],
 )
 def test_bad_or_ambiguous_input_is_refused(y_true, y_pred, options, message):

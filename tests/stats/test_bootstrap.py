@@ -10,12 +10,12 @@ from scipy import stats
 import gpueval
 from gpueval.backends import HOST, locate
 from gpueval.backends.numpy.backend import NumpyBackend
-from gpueval.metrics.naming import resolve_all
+from gpueval.specs.models import Arguments, named_models, read_models
+from gpueval.specs.naming import resolve_all
 from gpueval.stats.bootstrap import resample
 from gpueval.stats.draws import Draws
-from gpueval.stats.job import Job, read
 from gpueval.stats.multinomial import Multinomial, binomial
-from tests.metrics.examples import WIDTHS, data, one_shot, variants
+from tests.metrics.examples import WIDTHS, data, function_of, one_shot, variants
 from tests.placements import Placement
 
 NUMPY = Placement(None)
@@ -24,9 +24,10 @@ NUMPY = Placement(None)
 def samples(on, metrics, task, y_true, y_pred, weight=None, frequencies=False, **keys):
     y_true, y_pred, weight = on(y_true), on(y_pred), on(weight)
     with locate(y_pred) as backend:
-        inputs = {"task": task, "pos_label": None, "sample_weight": weight, "keys": keys}
-        job = Job(read(backend, metrics, y_true, {None: ("y_pred", y_pred)}, **inputs), metrics, False, 0.5)
-        return resample(job, 5, 3, frequencies=frequencies, advance=lambda done: None)[0][None]
+        models = read_models(
+            backend, metrics, Arguments(y_true, named_models(y_pred), task, sample_weight=weight, **keys)
+        )
+        return resample(metrics, models, 5, 3, frequencies=frequencies, advance=lambda done: None)[0][None]
 
 
 def check_every_metric(on, task, design):
@@ -68,7 +69,7 @@ def test_merging_runs_of_one_class_changes_nothing(on, names):
     found = samples(on, metrics, "binary", y_true, score, np.ones(150) / 3)
     for r, counts in enumerate(Draws(HOST, 5, 150)(range(3))):
         for key, metric in metrics.items():
-            expected = metric.row.function(y_true, score, sample_weight=counts, **metric.options)
+            expected = function_of(metric.spec)(y_true, score, sample_weight=counts, **metric.options)
             assert found[key][r] == pytest.approx(expected, rel=1e-12)
 
 

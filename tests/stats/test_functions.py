@@ -138,7 +138,7 @@ def test_progress_shows_only_on_request(capsys):
         ("roc_auc", {"clusters": ["a", None] * 100}, "clusters contains NaN or a missing value"),
         ("roc_auc", {"clusters": [1, 2]}, r"clusters has shape \(2,\)"),
         (gpueval.metric("f1", pos_label=0), {"pos_label": 1}, "one positive class"),
-        ("group_auc", {}, "groups and the metric group_auc go together"),
+        ("group_auc", {}, "group_auc needs groups"),
         ("mse", {"task": "binary"}, "is a metric for regression"),
     ],
 )

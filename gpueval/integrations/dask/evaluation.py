@@ -5,19 +5,19 @@ from typing import Any
 
 import gpueval
 from gpueval.backends import HOST
+from gpueval.backends.caller import CallerContext
 from gpueval.checks import require_option
-from gpueval.inputs.study import named_models
 from gpueval.inputs.task import TASKS
 from gpueval.integrations.dask.partitions import Partitions
+from gpueval.integrations.dask.parts import releasing
 from gpueval.integrations.dask.summaries import OnePass, PassPerRequest
-from gpueval.integrations.dask.survey import KEYS, Survey, survey
-from gpueval.metrics.naming import resolve_all
-from gpueval.metrics.panel import Panel
-from gpueval.plot.thinning import residual_grid
-from gpueval.report.evaluation import default_metrics
-from gpueval.report.findings import Source
+from gpueval.integrations.dask.survey import survey
+from gpueval.report.evaluation import add_residuals, default_metrics
+from gpueval.report.findings import Summarised
 from gpueval.report.report import Report, contents_of
-from gpueval.stats.job import Job, option_of, read
+from gpueval.specs.metric_set import Metrics, MetricSet
+from gpueval.specs.models import Arguments, named_models, read_models
+from gpueval.specs.naming import resolve_all
 
 
 def evaluate(
@@ -29,7 +29,8 @@ def evaluate(
     pos_label: Any = None,
     labels: Any = None,
     from_logits: bool = False,
-    threshold: float = 0.5,
+    raw_scores: bool = False,
+    threshold: Any = None,
     sample_weight: Any = None,
     by: Any = None,
     groups: Any = None,
@@ -51,35 +52,46 @@ def evaluate(
         0.75
     """
     require_option("task", task, TASKS)
-    chosen, models = {} if metrics is None else resolve_all(metrics), named_models(y_pred)
+    chosen, named = {} if metrics is None else resolve_all(metrics), named_models(y_pred)
     _refuse_what_needs_one_machine(task, chosen, others)
     optional = {"sample_weight": sample_weight, "by": by, "groups": groups}
-    given = {name: x for name, x in optional.items() if x is not None}
-    partitions = Partitions({"y_true": y_true, **dict(models.values()), **given})
+    collections = {
+        "y_true": y_true,
+        **dict(named.values()),
+        **{name: x for name, x in optional.items() if x is not None},
+    }
+    partitions = Partitions(collections)
+    CallerContext()  # waits for the caller's GPU streams, which Dask's threads know nothing of
     found = survey(partitions, task)
-
     # A miniature with every label settles the classes, and meets every check of the options, as the whole would.
-    small = {name: (argument, _miniature(found, argument, x)) for name, (argument, x) in models.items()}
-    keys = {name: found.miniature(name) for name in KEYS if name in given}
-    study = read(
-        HOST, chosen, found.miniature("y_true"), small, task=task, pos_label=pos_label, labels=labels, keys=keys
+    small = {name: _like(collections[name], values) for name, values in found.miniature().items()}
+    given = Arguments(
+        small["y_true"],
+        {name: (argument, small[argument]) for name, (argument, _) in named.items()},
+        task,
+        pos_label,
+        labels,
+        from_logits,
+        raw_scores,
+        threshold,
+        small.get("sample_weight"),
+        groups=small.get("groups"),
     )
-    job = Job(study, chosen or default_metrics(task, any(study.hard.values())), from_logits, threshold)
-
-    sources = {}
-    for name, (argument, _) in models.items():
-        panel = Panel(job.metrics, job.panels[name].task, study.classes, bins=bins)
-        made = OnePass(partitions, found, argument, panel.plan, bins)
-        sources[name] = Source(panel, made.summaries(), None if by is None else made.summaries("by"))
-    contents = contents_of(sources, found.rows, found.values.get("by"))
-    if task == "regression" and len(study.classes) == 1 and metrics is None:
-        for name, findings in contents.models.items():
-            passes = PassPerRequest(partitions, found, models[name][0], sources[name].panel.plan)
-            findings.details["residuals"] = residual_grid(passes)
+    models, summarised = read_models(HOST, chosen, given), {}
+    with releasing():
+        for name, model in models.items():
+            own = MetricSet.of(chosen or default_metrics(models), model, bins)
+            made = OnePass(partitions, found, named[name][0], labels, own.plan, bins)
+            summarised[name] = Summarised(own, made.summaries(), None if by is None else made.by_group("by"))
+        contents = contents_of(summarised, found.rows, found.values.get("by"))
+        if metrics is None:
+            add_residuals(
+                contents, lambda name: PassPerRequest(partitions, found, named[name][0], summarised[name].metrics.plan)
+            )
     return Report(contents)
 
 
-def _refuse_what_needs_one_machine(task: str, metrics: dict[str, Any], others: dict[str, Any]) -> None:
+def _refuse_what_needs_one_machine(task: str, metrics: Metrics, others: dict[str, Any]) -> None:
     in_memory = inspect.signature(gpueval.evaluate).parameters
     for name, value in others.items():
         if name not in in_memory:
@@ -87,16 +99,16 @@ def _refuse_what_needs_one_machine(task: str, metrics: dict[str, Any], others: d
         if type(value) is not type(in_memory[name].default) or value != in_memory[name].default:
             raise ValueError(f"{name} cannot be distributed. For intervals, give a sample of rows to gpueval.evaluate.")
     for metric in metrics.values():
-        if task == "multiclass" and option_of(metric, "multi_class", task) == "ovo":
+        if task == "multiclass" and metric.option("multi_class", task) == "ovo":
             raise ValueError(f"{metric.name} with multi_class='ovo' cannot be distributed. Use one-vs-rest.")
-        if metric.row.reads == "scores" and option_of(metric, "average", task) == "samples":
+        if metric.spec.reads == "scores" and task == "multilabel" and metric.option("average", task) == "samples":
             raise ValueError(f"{metric.name} with average='samples' cannot be distributed.")
 
 
-def _miniature(found: Survey, argument: str, collection: Any) -> Any:
-    values = found.miniature(argument)
+def _like(collection: Any, values: Any) -> Any:
+    """The values with the collection's headings, which may name classes, labels or outputs."""
     if values.ndim == 1 or not hasattr(collection, "columns"):
         return values
     import pandas
 
-    return pandas.DataFrame(values, columns=list(collection.columns))  # the headings may name the classes
+    return pandas.DataFrame(values, columns=collection.columns)

@@ -1,6 +1,6 @@
 """Dask collections, however each is cut, as partitions that hold the same rows of all."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +14,8 @@ from gpueval.integrations.dask.allocator import reusing_memory
 from gpueval.integrations.dask.parts import Parts
 
 Partition = dict[str, Any]  # each argument's rows by its name
+KEYS = ("by", "groups")
+_COLUMN = "'s column "
 
 
 class _Source(NamedTuple):
@@ -28,6 +30,7 @@ class Partitions:
     """Rows are matched by position, as in memory."""
 
     def __init__(self, arguments: Mapping[str, Any]) -> None:
+        arguments = dict(_columns_apart(arguments))
         for name, x in arguments.items():
             if not (isinstance(x, dask.array.Array) or (dask.is_dask_collection(x) and hasattr(x, "map_partitions"))):
                 raise ValueError(
@@ -43,7 +46,7 @@ class Partitions:
             self.cuts = [[(key, slice(None))] for key in sources[0].keys]
         else:
             self.cuts = _common_cuts([self._measured(source) for source in sources])
-        self.names = [source.names for source in sources]
+        self.order, self.names = list(arguments), [source.names for source in sources]
 
     def _of_arrays(self, arrays: dict[str, Any]) -> list[_Source]:
         whole_rows = [x.rechunk({1: -1}) if x.ndim == 2 and x.numblocks[1] > 1 else x for x in arrays.values()]
@@ -81,10 +84,19 @@ class Partitions:
 
     def map(self, name: str, function: Callable[[Partition], Any]) -> Parts:
         calls = [
-            (partial(_applied, function, self.names, [span for _, span in cut]), *(key for key, _ in cut))
+            (partial(_applied, function, self.order, self.names, [span for _, span in cut]), *(key for key, _ in cut))
             for cut in self.cuts
         ]
         return self.blocks.derived(name, calls)
+
+
+def _columns_apart(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each column of an argument that is a mapping travels under a name of its own."""
+    for name, x in arguments.items():
+        if isinstance(x, Mapping) and name in KEYS:
+            yield from ((f"{name}{_COLUMN}{key!r}", column) for key, column in x.items())
+        else:
+            yield name, x
 
 
 def _common_cuts(sources: list[_Source]) -> list[list[tuple[Any, slice]]]:
@@ -119,11 +131,16 @@ def _length(block: Any) -> int:
 
 
 @reusing_memory()
-def _applied(function: Callable[[Partition], Any], names: list[list[str]], spans: list[slice], *blocks: Any) -> Any:
-    partition = {}
+def _applied(
+    function: Callable[[Partition], Any], order: list[str], names: list[list[str]], spans: list[slice], *blocks: Any
+) -> Any:
+    partition: Partition = {}
     for own_names, span, block in zip(names, spans, blocks, strict=True):
         for name, x in zip(own_names, _columns(block), strict=True):
             x = x.to_pandas() if library_of(x) == "cudf" else x
-            # A frame loses its headings, which are read once, on the client.
-            partition[name] = x[span] if not hasattr(x, "iloc") else x.iloc[span] if x.ndim == 1 else x.values[span]
+            partition[name] = x.iloc[span] if hasattr(x, "iloc") else x[span]
+    for name in order:  # so that the columns of a mapping keep their order
+        argument, is_column, key = name.partition(_COLUMN)
+        if is_column and argument in KEYS:
+            partition.setdefault(argument, {})[key] = partition.pop(name)
     return function(partition)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -12,6 +15,21 @@ from dask.base import DaskMethodsMixin
 from dask.task_spec import List, Task, TaskRef
 
 _FAN_IN = 8
+_futures: ContextVar[list[weakref.ref[Any]]] = ContextVar("futures")  # weak, so that parts can go once they are used
+
+
+@contextmanager
+def releasing() -> Iterator[None]:
+    """Let the workers drop all that was persisted in this block, even if a traceback still refers to it."""
+    futures: list[weakref.ref[Any]] = []
+    token = _futures.set(futures)
+    try:
+        yield
+    finally:
+        _futures.reset(token)
+        for reference in futures:
+            if (future := reference()) is not None:
+                future.release()
 
 
 class Parts(DaskMethodsMixin):
@@ -84,4 +102,5 @@ def _item(index: Any, value: Any) -> Any:
 
 
 def _rebuilt(graph: Any, keys: list[Any], rename: Any = None) -> Parts:
+    _futures.get([]).extend(weakref.ref(graph[key]) for key in keys if hasattr(graph[key], "release"))
     return Parts(dict(graph), keys)

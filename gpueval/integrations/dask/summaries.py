@@ -8,24 +8,27 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends.ordered import Ordered
-from gpueval.integrations.dask.partitions import Partitions
+from gpueval.integrations.dask.partitions import KEYS, Partitions
 from gpueval.integrations.dask.parts import Parts
 from gpueval.integrations.dask.ranking import Ranged, RangedGroups, RangedRanking
 from gpueval.integrations.dask.runs import Marks
 from gpueval.integrations.dask.shuffle import Sizes, shuffled
 from gpueval.integrations.dask.summarising import RunName, Summariser
-from gpueval.integrations.dask.survey import KEYS, Survey
+from gpueval.integrations.dask.survey import Survey
+from gpueval.summaries.by_group import ByGroup
 from gpueval.summaries.counts import CountRecipe
 from gpueval.summaries.moments import Moment, Term
 from gpueval.summaries.plan import Plan, Planned
-from gpueval.summaries.ranking import RankingRecipe
+from gpueval.summaries.ranking import Ranking, RankingRecipe
 from gpueval.summaries.source import Summaries
 
 
 class OnePass:
     """Everything in a plan. Tables and histograms are merged in a tree; exact rankings wait in sorted runs."""
 
-    def __init__(self, partitions: Partitions, survey: Survey, argument: str, plan: Plan, bins: int | None) -> None:
+    def __init__(
+        self, partitions: Partitions, survey: Survey, argument: str, labels: Any, plan: Plan, bins: int | None
+    ) -> None:
         self.plan, self.integer_mass = plan, "sample_weight" not in survey.values
         self.keys = {name: survey.values[name] for name in KEYS if name in survey.values}
         ranked = {key: one for key, one in plan.recipes.items() if isinstance(one, RankingRecipe) and bins is None}
@@ -33,7 +36,7 @@ class OnePass:
         tables.recipes = {key: recipe for key, recipe in plan.recipes.items() if key not in ranked}
         self.sizes = Sizes.of(survey.rows, wide=not self.integer_mass), Sizes.of(survey.rows, wide=True)
         strides = self.sizes[0].stride, self.sizes[1].stride
-        summariser = Summariser(argument, tables, self.keys, bins, tuple(ranked.values()), strides)
+        summariser = Summariser(argument, labels, tables, self.keys, bins, tuple(ranked.values()), strides)
         names, parts = summariser.run_names(), partitions.map("summarise", summariser)
         self.exact, self.runs = bool(ranked), dict[RunName, tuple[Parts, Sequence[Marks]]]()
         if ranked:
@@ -45,17 +48,19 @@ class OnePass:
             states = parts.picked("summary", [[0]] * len(parts.keys))
         self.accumulation = summariser.accumulated([states.reduced("merge-summaries", summariser.merged)])
 
-    def summaries(self, key: str | None = None) -> Planned:
-        """Of all rows, or of each group of `key`."""
-        n_groups, plan = None if key is None else len(self.keys[key]), self.plan
-        merged = self.accumulation.summaries(None if n_groups is None else np.arange(n_groups))
+    def summaries(self) -> Planned:
+        merged = self.accumulation.summaries()
+        return Planned(self.plan, merged.table, self._ranked(merged, None), integer_mass=self.integer_mass)
+
+    def by_group(self, key: str) -> ByGroup:
+        merged = self.accumulation.by_group(ids := np.arange(len(self.keys[key])))
+        return ByGroup(self.plan, ids, merged.table, self._ranked(merged, key), integer_mass=self.integer_mass)
+
+    def _ranked(self, merged: Planned | ByGroup, key: str | None) -> Callable[[str], Ranking]:
         if not self.exact:
-            return merged
-
-        def ranked(source: str) -> RangedRanking:
-            return RangedRanking(partial(self._ordered, source), key, plan.task, plan.classes, n_groups)
-
-        return Planned(plan, merged.table, ranked, integer_mass=self.integer_mass)
+            return merged.ranked
+        n_groups, plan = None if key is None else len(self.keys[key]), self.plan
+        return lambda source: RangedRanking(partial(self._ordered, source), key, plan.task, plan.classes, n_groups)
 
     def _ordered(self, source: str, columns: Sequence[int], key: str | None) -> Ordered:
         ranges = self._ranges([RunName(source, key, j) for j in columns], self.sizes[key is not None])
@@ -74,7 +79,7 @@ class PassPerRequest(Summaries):
     def __init__(self, partitions: Partitions, survey: Survey, argument: str, like: Plan) -> None:
         self.task, self.classes = like.task, like.classes
         ungrouped = survey._replace(values={name: x for name, x in survey.values.items() if name not in KEYS})
-        self.one_pass = partial(OnePass, partitions, ungrouped, argument, bins=None)
+        self.one_pass = partial(OnePass, partitions, ungrouped, argument, None, bins=None)
 
     def _answer(self, request: Callable[[Summaries], Any]) -> Any:
         return request(self.one_pass(Plan(self.task, self.classes, [request])).summaries())

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends import Backend, Rows, locate
+from gpueval.backends import Backend, Rows
 from gpueval.inputs.labels import renumber
-from gpueval.inputs.study import read_study
+from gpueval.inputs.predictions import Expected
 from gpueval.integrations.dask.partitions import Partition
 from gpueval.integrations.dask.runs import Run, run_of
-from gpueval.integrations.dask.survey import places_among, weighted_rows
+from gpueval.integrations.dask.survey import backend_of, places_among, weighted_rows
+from gpueval.specs.models import Arguments, read_as
 from gpueval.summaries.accumulation import Accumulation
 from gpueval.summaries.plan import Plan
 from gpueval.summaries.ranking import RankingRecipe, column_of
@@ -28,6 +29,7 @@ class Summariser:
     """For one model: the state of `plan`, and a sorted run for each column of `ranked` and each way of grouping."""
 
     argument: str
+    labels: Any  # as the caller gave them
     plan: Plan
     keys: dict[str, np.ndarray]  # all the groups of "by" and of "groups", where those are given
     bins: int | None = None
@@ -41,7 +43,7 @@ class Summariser:
     def __call__(self, partition: Partition) -> list[Any]:
         """The state, each run's marks, and then the runs."""
         accumulation, runs = Accumulation(self.plan, bins=self.bins), {name: Run([]) for name in self.run_names()}
-        with locate(*partition.values()) as backend:
+        with backend_of(partition) as backend:
             if len(partition["y_true"]) and ((kept := weighted_rows(backend, partition)) is None or kept.shape[0]):
                 rows, codes = self._read(backend, partition)
                 accumulation.add(backend, rows._replace(group=codes.get("by")), self.plan.task.hard)
@@ -53,22 +55,23 @@ class Summariser:
     def _read(self, backend: Backend, partition: Partition) -> tuple[Rows, dict[str, Any]]:
         task, classes = self.plan.task, list(self.plan.classes)
         listed = task.kind == "multiclass" or (task.kind == "binary" and classes != [0, 1])
-        study = read_study(
-            backend,
+        given = Arguments(
             partition["y_true"],
             {None: (self.argument, partition[self.argument])},
-            tasks=[task.kind],
-            ranked_only=not task.hard,
             pos_label=classes[1] if listed and task.kind == "binary" else None,
-            labels=classes if listed else None,
+            labels=classes if listed else self.labels,
             sample_weight=partition.get("sample_weight"),
-            keys={name: partition[name] for name in self.keys},
+            **{name: partition[name] for name in self.keys},
         )
+        expected = Expected(
+            (task.kind,), "either" if task.kind == "multiclass" else "labels" if task.hard else "scores"
+        )
+        predictions = read_as(backend, expected, given)[None]
         codes = {}
-        for name, (own_codes, own_keys) in study.keys.items():
+        for name, (own_codes, own_keys) in predictions.keys.items():
             renumbered = renumber(backend, own_codes, places_among(self.keys[name], name, own_keys))
             codes[name] = backend.xp.astype(renumbered, backend.xp.int64, copy=False)
-        return study.first, codes
+        return predictions.rows._replace(group=None), codes
 
     def merged(self, states: list[State]) -> State:
         return self.accumulated(states).export()

@@ -1,13 +1,15 @@
 """Rows that have the same true and predicted labels, counted together in one pass."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpueval.backends import HOST, Array, Rows
+from gpueval.inputs.predictions import Predictions
 from gpueval.inputs.task import Task
-from gpueval.stats.job import Job
+from gpueval.specs.models import ByModel
 from gpueval.summaries.reading import Reading
 
 _MOST_PATTERNS = 1 << 22
@@ -30,22 +32,23 @@ class _Counted(_Extended):
         return [(super().__call__(xp, rows)[0], rows.weight)]
 
 
-def collapsed(job: Job) -> Job:
-    """One row on the host for each pattern that occurs, with its frequency as its weight; `job` if there are too many.
+def collapsed(models: ByModel) -> ByModel:
+    """One row on the host for each pattern that occurs, with its frequency as its weight; `models` if too many could.
 
     The task has one label a row, and the metrics read labels alone.
     """
-    study, backend = job.study, job.backend
-    shape = (len(study.classes),) * (len(study.models) + 1)
-    if len(study.classes) ** len(shape) > _MOST_PATTERNS:
-        return job
-    (*earlier, last), pattern = study.models, None
-    for name in earlier:
-        (pattern,) = backend.map(_Extended(job.panels[name].task), study.models[name]._replace(group=pattern))
-    counter = backend.counter(int(np.prod(shape)))
-    counter.stage(_Counted(job.panels[last].task), study.models[last]._replace(group=pattern))()
+    *earlier, last = models.values()
+    backend, shape, pattern = last.backend, (last.task.width,) * (len(models) + 1), None
+    if math.prod(shape) > _MOST_PATTERNS:
+        return models
+    for model in earlier:
+        (pattern,) = backend.map(_Extended(model.task), model.rows._replace(group=pattern))
+    counter = backend.counter(math.prod(shape))
+    counter.stage(_Counted(last.task), last.rows._replace(group=pattern))()
     mass = counter.read()
     occurring = np.flatnonzero(mass)
     label, *decisions = np.unravel_index(occurring, shape)
-    models = {name: Rows(label, x, mass[occurring]) for name, x in zip(study.models, decisions, strict=True)}
-    return job.on(study._replace(backend=HOST, models=models, hard=dict.fromkeys(models, True), keys={}))
+    return {
+        name: Predictions(HOST, model.task._replace(hard=True), model.classes, Rows(label, decision, mass[occurring]))
+        for (name, model), decision in zip(models.items(), decisions, strict=True)
+    }

@@ -1,0 +1,53 @@
+"""Stored states and pickles of earlier format versions, brought up to date."""
+
+import sys
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from gpueval.evaluator import state as stored
+from gpueval.specs.naming import Metric, metric
+from gpueval.specs.own import mean_metric
+from gpueval.summaries.counts import GroupCounts
+
+
+def current(state: Any) -> Mapping[str, Any]:
+    """An intact state of any version, in today's form."""
+    stored.require_intact(state)
+    return _from_version_1(state) if state["version"] == 1 else state
+
+
+def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
+    """Version 1 had no raw scores or column names, and held every cell of each group's counts."""
+    arrays = dict(state["arrays"])
+    for name in [name for name in arrays if name.endswith(".grouped") and "moments" not in name]:
+        key, table = name.removesuffix(".grouped"), arrays.pop(name)
+        counts = GroupCounts.of_table(table.reshape(int(np.prod(table.shape[:-1])), -1 if table.size else 0).T)
+        counts = counts._replace(group=arrays[f"{key}.group"][counts.group])
+        arrays |= {f"{key}.{field}": array for field, array in counts._asdict().items()}
+    return {**state, "config": state["config"] | {"raw_scores": False}, "headings": None, "arrays": arrays}
+
+
+class _MetricOfVersion1(Metric):
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        if row := fields["own_row"]:
+            made = mean_metric(row[0].args[0], greater_is_better=row[4], name=fields["name"])
+        else:
+            made = metric(fields["name"], pos_label=fields["pos_label"], **fields["options"])
+        vars(self).update(vars(made))
+
+
+class _RowOfVersion1(tuple[Any, ...]):
+    def __new__(cls, *fields: Any) -> "_RowOfVersion1":
+        return super().__new__(cls, fields)
+
+
+def _stand_in(module: str, **names: Any) -> None:
+    vars(sys.modules.setdefault(module, ModuleType(module))).update(names)
+
+
+# A pickled evaluator of version 1 names these, and pickle looks for them by importing their modules.
+_stand_in("gpueval.metrics.naming", Metric=_MetricOfVersion1, _users_function=mean_metric, _users_mean=mean_metric)
+_stand_in("gpueval.metrics.table", Row=_RowOfVersion1)

@@ -1,0 +1,149 @@
+"""The names of a frame's columns, matched to classes, labels or outputs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from numbers import Number
+from typing import Any, NamedTuple
+
+from gpueval.checks import listed
+from gpueval.inputs.arrays import library_of
+
+
+class Headings(NamedTuple):
+    names: list[Any]
+    automatic: bool  # are they the numbering that a frame gets when it is given no names?
+
+
+def headings_of(x: Any) -> Headings | None:
+    """None unless `x` is a frame of several columns."""
+    if not hasattr(x, "columns"):
+        return None
+    names = list(x.column_names if library_of(x) == "pyarrow" else x.columns)
+    numbered = type(x.columns).__name__ == "RangeIndex" and names == list(range(len(names)))
+    automatic = numbered or names == [f"column_{place}" for place in range(len(names))]
+    return Headings(names, automatic) if len(names) > 1 else None
+
+
+def folded(name: Any) -> Any:
+    """What is left of a name without its case and outer spaces."""
+    return name.strip().lower() if isinstance(name, (str, bytes)) else name
+
+
+def _as_read_back(name: Any) -> Any:
+    """A number or a boolean for text that spells one, since a file keeps every heading as text."""
+    if not isinstance(name := folded(name), str):
+        return name
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(name) if name != "nan" else name
+    return {"true": True, "false": False}.get(name, name)
+
+
+def _exact_places(names: Sequence[Any], wanted: Sequence[Any]) -> list[int]:
+    """Where each wanted name is, or -1: as it is written, or else in another spelling that is not ambiguous."""
+    best = [-1] * len(wanted)
+    for spelling in (lambda name: name, _as_read_back):
+        place_of, keys = {spelling(name): place for place, name in enumerate(names)}, list(map(spelling, wanted))
+        places = [place_of.get(key, -1) for key in keys]
+        if len(place_of) == len(names) and len(set(keys)) == len(keys) and places.count(-1) < best.count(-1):
+            best = places
+        if -1 not in best:
+            break
+    return best
+
+
+def _patterned_places(names: Sequence[Any], wanted: Sequence[Any]) -> list[int] | None:
+    """Where the wanted names are among headings such as "p_cat" and "p_dog"; None if they follow no such pattern."""
+    place_of, first = {str(name): place for place, name in enumerate(names)}, str(wanted[0])
+    for heading in place_of if first and len(names) == len(wanted) else ():
+        for before, found, after in (heading.partition(first), heading.rpartition(first)):
+            if found and all(f"{before}{name}{after}" in place_of for name in wanted):
+                return [place_of[f"{before}{name}{after}"] for name in wanted]
+    return None
+
+
+def column_order(argument: str, names: Sequence[Any], wanted: Sequence[Any]) -> list[int] | None:
+    """The column of each wanted name; None if the headings name none of them. Naming only some is refused."""
+    if list(names) == list(wanted):
+        return list(range(len(names)))
+    places = _exact_places(names, wanted)
+    if -1 not in places:
+        return places
+    if patterned := _patterned_places(names, wanted):
+        return patterned
+    repeats = len(set(names)) < len(names) and not set(names).isdisjoint(wanted)
+    if repeats or (max(places) >= 0 and not _count_up(names)):
+        raise ValueError(
+            f"The columns of {argument} are named {listed(names)}, which match only some of {listed(wanted)}. "
+            "Rename them; or, to have them read by position, pass an array."
+        )
+    return None
+
+
+def _count_up(names: Sequence[Any]) -> bool:
+    return all(_as_read_back(name) == place for place, name in enumerate(names))
+
+
+def class_columns(argument: str, headings: Headings | None, classes: Sequence[Any]) -> list[int] | None:
+    """The score column of each class; None if the columns are not named by class."""
+    if headings is None or headings.automatic:
+        return None
+    order = column_order(argument, headings.names, classes)
+    if order and order != sorted(order) and _count_up(headings.names):
+        raise ValueError(
+            f"The columns of {argument} are numbered {listed(headings.names)}, but labels lists {listed(classes)}, "
+            "so either could give their classes. Name the columns by class, or pass an array."
+        )
+    return order
+
+
+def classes_named(argument: str, headings: Headings | None, found: list[Any]) -> list[Any] | None:
+    """Every column's class in ascending order, if the columns name the classes `found`, and perhaps more."""
+    if headings is None or (order := class_columns(argument, headings, found)) is None:
+        return None
+    others = [headings.names[place] for place in set(range(len(headings.names))) - set(order)]
+    if isinstance(found[0], Number):
+        others = list(map(_as_read_back, others))
+    try:
+        return sorted(found + others)
+    except TypeError as error:
+        raise ValueError(f"{argument} has columns that do not name a class: {listed(others)}.") from error
+
+
+def label_columns(
+    named: dict[str, Headings | None], labels: list[Any] | None, earlier: list[Any] | None
+) -> tuple[dict[str, list[int] | None], list[Any] | None]:
+    """The order in which to take each argument's label or output columns, and the names that they then have.
+
+    `named` has the headings of `y_true` first. An argument with no names is in the order of `y_true`. `earlier` are
+    the names that a stream's earlier batches had.
+    """
+    truth_name = next(iter(named))
+    frames = {name: own.names for name, own in named.items() if own and not own.automatic}
+    if not frames:
+        return {}, earlier
+    if any(own and own.automatic for own in named.values()):
+        for name, names in frames.items():
+            if set(names) == set(range(len(names))) and names != sorted(names):
+                raise _unclear(name, names, sorted(names))
+    first = next(iter(frames.values()))
+    wanted = labels or earlier or first
+    if truth_name not in frames:  # so nothing says which order it is in, unless `labels` does
+        orders = {name: column_order(name, names, wanted) for name, names in frames.items()}
+        for name, order in orders.items():
+            if not labels and order and order != sorted(order):
+                raise _unclear(name, frames[name], wanted)
+        return orders, wanted
+    own = column_order(truth_name, first, wanted) or list(range(len(first)))
+    if labels and own != sorted(own) and len(frames) < len(named):
+        raise _unclear(truth_name, first, labels)
+    in_order = [first[place] for place in own]
+    orders = {name: column_order(name, names, in_order) for name, names in frames.items()}
+    return {name: orders.get(name) or own for name in named}, wanted
+
+
+def _unclear(argument: str, names: list[Any], other: list[Any]) -> ValueError:
+    return ValueError(
+        f"The columns of {argument} are named {listed(names)}, and elsewhere {listed(other)}, so the order of those "
+        "with no names is unclear. Put them all in one order."
+    )

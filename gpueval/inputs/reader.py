@@ -1,0 +1,354 @@
+"""The one reader: from the arguments of any entry point to `Predictions`.
+
+It converts each argument, settles the task, lines up the shapes and the named columns, and then finds the classes.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpueval.backends import HOST, Array, Backend, Rows
+from gpueval.inputs import classes as finding
+from gpueval.inputs import shapes
+from gpueval.inputs.arrays import is_sparse, mismatch, numbers, require_countable, sparse_indicator, squeezed
+from gpueval.inputs.headings import class_columns, headings_of, label_columns
+from gpueval.inputs.labels import as_objects, label_list, read_labels
+from gpueval.inputs.predictions import Argument, Expected, Predictions
+from gpueval.inputs.task import MULTILABEL, REGRESSION, Task
+
+
+class _Call(NamedTuple):
+    """The converted arguments of one call."""
+
+    backend: Backend
+    expected: Expected
+    kind: str
+    truth: Argument
+    models: list[Argument]
+    rows: list[Rows]  # for each model, with the labels as they were given
+    hard: list[bool]  # for each model, are its predictions labels?
+    labels: list[Any] | None
+    pos_label: Any
+
+
+def read(
+    backend: Backend,
+    expected: Expected,
+    y_true: Any,
+    y_preds: Mapping[str, Any],
+    sample_weight: Any = None,
+    labels: Any = None,
+    pos_label: Any = None,
+    *,
+    mask: Any = None,
+    group: Array = None,
+    headings: list[Any] | None = None,
+) -> list[Predictions]:
+    """Each model's predictions, with the same classes; none for an empty batch.
+
+    `y_preds` has each model under the name that errors give it. `group` is each row's group as an integer. `mask`, and
+    the `headings` of earlier batches, are for a batch of a stream.
+    """
+    tasks, numeric = expected.tasks, expected.is_batch or expected.tasks == REGRESSION
+    truth = _convert(backend, expected, expected.names[0], y_true, numeric)
+    numeric = numeric or expected.y_pred == "scores"
+    models = [_convert(backend, expected, name, x, numeric) for name, x in y_preds.items()]
+    if 0 in truth.values.shape and 0 in models[0].values.shape:
+        return []
+    if "scipy.sparse" in sys.modules and (is_sparse(y_true) or any(map(is_sparse, y_preds.values()))):
+        truth, *models = _sparse_or_dense(backend, expected, [truth, *models], stay=mask is None)
+    weight = None if sample_weight is None else numbers(backend, "sample_weight", sample_weight)
+    labels = None if labels is None else label_list("labels", labels)
+
+    kind = tasks[0] if len(tasks) == 1 else _kind(backend, expected, truth, models, weight, labels, pos_label)
+    if pos_label is not None and kind != "binary" and (pos_label != 1 or kind == "regression"):
+        raise ValueError(f"pos_label is for a binary task, with one prediction a row, but this task is {kind}.")
+    if kind == "multiclass" and truth.values.ndim == 2 and not expected.is_batch and expected.y_pred != "labels":
+        (truth, *models), _ = _in_one_order(backend, [truth, *models], labels, None)
+        truth, models, labels = _from_one_hot(backend, truth, models, weight, labels)
+
+    masks = [] if mask is None else [Argument("mask", numbers(backend, "mask", mask), None, headings_of(mask))]
+    if kind in ("multilabel", "regression") and truth.values.ndim == 2:
+        sides, headings = _in_one_order(backend, [truth, *models, *masks], labels, headings)
+        truth, models, masks = sides[0], sides[1 : len(models) + 1], sides[len(models) + 1 :]
+    mask = masks[0].values if masks else None
+    hard = [_holds_labels(backend, expected, kind, truth, model) for model in models]
+    rows = [
+        _line_up(backend, expected, kind, truth, *pair, weight, mask, group) for pair in zip(models, hard, strict=True)
+    ]
+    if weight is not None and not (expected.is_batch and backend.defers):
+        require_countable(backend, rows[0].weight)
+
+    call = _Call(backend, expected, kind, truth, models, rows, hard, labels, pos_label)
+    if kind == "binary":
+        return _binary(call, expected.guess)
+    return _multiclass(call, expected.guess) if kind == "multiclass" else _columns(call, headings)
+
+
+# Arguments
+
+
+def _convert(backend: Backend, expected: Expected, name: str, x: Any, numeric: bool) -> Argument:
+    if type(x) is np.ndarray and x.dtype.kind in "biuf":
+        values, names, headings = numbers(backend, name, x), None, None
+    elif is_sparse(x) and x.shape[1:] not in ((), (1,)):
+        return Argument(name, x)
+    else:
+        values, names = (numbers(backend, name, x), None) if numeric else read_labels(backend, name, x)
+        headings = headings_of(x)
+    if expected.is_batch:
+        if not values.ndim:
+            raise ValueError(f"{name} needs an axis of rows, but it is a single value.")
+    elif values.ndim != 1 or not values.shape[0]:
+        squeezed_values = squeezed(name, values)
+        values = values if expected.tasks == MULTILABEL else squeezed_values
+        if names is not None and values.ndim == 2:
+            raise ValueError(f"{name} has several columns, so it must hold numbers, but it holds text.")
+    return Argument(name, values, names, headings)
+
+
+def _sparse_or_dense(backend: Backend, expected: Expected, sides: list[Argument], stay: bool) -> list[Argument]:
+    """All the sides as CSR matrices, if they are multilabel labels; otherwise all as arrays."""
+    if stay and expected.sparse and backend.place == HOST.place and all(side.values.ndim == 2 for side in sides):
+        scores = [x for x in sides[1:] if not is_sparse(x.values) and backend.kind(x.values) == "f"]
+        if expected.y_pred == "labels" or not scores:
+            matrices = [sparse_indicator(side.values) for side in sides]
+            if all(matrix is not None for matrix in matrices):
+                return [side._replace(values=matrix) for side, matrix in zip(sides, matrices, strict=True)]
+    return [x._replace(values=numbers(backend, x.name, x.values)) if is_sparse(x.values) else x for x in sides]
+
+
+def _in_one_order(
+    backend: Backend, sides: list[Argument], labels: list[Any] | None, earlier: list[Any] | None
+) -> tuple[list[Argument], list[Any] | None]:
+    """The sides with their label or output columns matched by name, and those names."""
+    if not any(side.headings for side in sides):
+        return sides, earlier
+    like_y_true = {side.name: side.headings for side in sides if side.values.shape == sides[0].values.shape}
+    orders, names = label_columns(like_y_true, labels, earlier)
+    return [side._replace(values=_reordered(backend, side.values, orders.get(side.name))) for side in sides], names
+
+
+def _reordered(backend: Backend, x: Array, order: list[int] | None) -> Array:
+    if order is None or order == list(range(x.shape[1])):
+        return x
+    return x[:, order] if is_sparse(x) else backend.xp.take(x, backend.asarray(np.array(order)), axis=1)
+
+
+def _from_one_hot(
+    backend: Backend, truth: Argument, models: list[Argument], weight: Array, labels: list[Any] | None
+) -> tuple[Argument, list[Argument], list[Any]]:
+    """The arguments with `y_true` as class labels, and the class of each of its columns."""
+    n, width = truth.values.shape
+    codes = finding.one_hot_codes(backend, truth.values, shapes.over_rows(backend, "sample_weight", weight, (n,)))
+    if codes is None:
+        advice = "Labels come first, and then scores." if models[0].values.ndim == 1 else "Is the task multilabel?"
+        raise ValueError(f"A multiclass {truth.name} has one label a row, or a single 1 in each row of zeros. {advice}")
+    if labels and len(labels) != width:
+        raise ValueError(f"{truth.name} has {width} columns, but labels has {len(labels)} classes.")
+    names = None if not labels else as_objects(labels)
+    return Argument(truth.name, codes, names), [x._replace(headings=None) for x in models], labels or list(range(width))
+
+
+# The task
+
+
+def _kind(
+    backend: Backend,
+    expected: Expected,
+    truth: Argument,
+    models: list[Argument],
+    weight: Array,
+    labels: list[Any] | None,
+    pos_label: Any,
+) -> str:
+    """Whichever of the expected tasks the arguments fit."""
+    tasks = expected.tasks
+    if truth.values.ndim == 2 and "regression" not in tasks:
+        if "multilabel" not in tasks:
+            return tasks[-1]
+        if expected.one_hot and "multiclass" in tasks:
+            weight = shapes.over_rows(backend, "sample_weight", weight, truth.values.shape[:1])
+            return "multilabel" if finding.one_hot_codes(backend, truth.values, weight) is None else "multiclass"
+        return "multilabel"
+    if "multiclass" not in tasks or expected.y_pred == "labels":
+        return tasks[0]
+    if any(model.values.ndim > truth.values.ndim for model in models):
+        return "multiclass"
+    if pos_label is not None or expected.y_pred == "scores":
+        return "binary"
+    if "regression" in tasks:
+        return "regression"
+    declared = expected.from_logits or expected.raw_scores
+    for model in models:
+        if model.names is None and backend.kind(model.values) == "f" and (declared or _has_fractions(backend, model)):
+            return "binary"
+    return "multiclass" if labels or not all(finding.is_zero_or_one(backend, x) for x in (truth, *models)) else "binary"
+
+
+def _has_fractions(backend: Backend, side: Argument) -> bool:
+    values = backend.widen_half(side.values)
+    return bool(backend.xp.any(backend.xp.floor(values) < values))
+
+
+def _holds_labels(backend: Backend, expected: Expected, kind: str, truth: Argument, model: Argument) -> bool:
+    if expected.y_pred != "either" or kind == "regression":
+        return expected.y_pred == "labels"
+    values = model.values
+    if model.names is not None or is_sparse(values):
+        return True
+    if kind != "multiclass":
+        return backend.kind(values) != "f" and not expected.raw_scores
+    has_no_class_axis = math.prod(values.shape) <= math.prod(truth.values.shape)
+    return shapes.is_vector(values) or (has_no_class_axis and backend.kind(values) != "f")
+
+
+# Shapes
+
+
+def _line_up(
+    backend: Backend,
+    expected: Expected,
+    kind: str,
+    truth: Argument,
+    model: Argument,
+    hard: bool,
+    weight: Array,
+    mask: Array,
+    group: Array,
+) -> Rows:
+    """The rows, with any axis of classes, labels or outputs last."""
+    y_true, y_pred, names = truth.values, model.values, (truth.name, model.name)
+    class_axis, ignore, cells = expected.class_axis, expected.ignore, None
+    if kind == "multiclass" and not hard:
+        y_true, y_pred = shapes.class_scores(backend, names, y_true, y_pred, class_axis)
+    elif kind == "multilabel":
+        if y_true.shape != y_pred.shape or y_true.ndim < 2:
+            hint = "Pass predicted labels, not scores." if hard and y_true.ndim < y_pred.ndim else ""
+            raise mismatch(names, y_true, y_pred, hint or "Both need a column for each label.")
+    elif y_true.ndim != 1 or y_true.shape != y_pred.shape:
+        y_true, y_pred = shapes.same_shape(names, y_true, y_pred, class_axis, _advice(expected, kind, y_true, y_pred))
+    axes = y_true.ndim
+    if kind == "multilabel" or (kind == "regression" and (axes == 2 or (axes > 2 and class_axis is not None))):
+        axes, ignore = axes - 1, None  # the task ignores single cells instead
+        if mask is not None and mask.shape == y_true.shape:
+            cells, mask = shapes.moved_last(backend, mask, class_axis), None
+        y_true, y_pred = (shapes.moved_last(backend, x, class_axis) for x in (y_true, y_pred))
+        if kind == "regression" and y_true.shape[-1] == 1:
+            mask = mask if cells is None else cells[..., 0]
+            y_true, y_pred, cells, ignore = y_true[..., 0], y_pred[..., 0], None, expected.ignore
+    if axes > 1 and not expected.is_batch:
+        raise mismatch(names, y_true, y_pred, f"This metric or task takes one label a row. {expected.advice}")
+    if weight is not None or mask is not None or group is not None:
+        shape = tuple(y_true.shape[:axes])
+        weight = shapes.over_rows(backend, "sample_weight", weight, shape)
+        mask, group = shapes.over_rows(backend, "mask", mask, shape), shapes.over_rows(backend, "groups", group, shape)
+    return Rows(y_true, y_pred, weight, mask, group, cells, ignore, axes, None, names)
+
+
+def _advice(expected: Expected, kind: str, y_true: Array, y_pred: Array) -> str:
+    if kind == "regression":
+        return ""
+    if y_true.ndim > y_pred.ndim:
+        return f"Labels come first, with one label a row: for one-hot labels, pass {expected.names[0]}.argmax(-1)."
+    if kind == "binary" and expected.y_pred != "labels":
+        return f"Pass the positive class's score alone. {expected.advice}"
+    return "Pass predicted labels, not scores."
+
+
+# Classes
+
+
+def _predictions(
+    call: _Call, classes: Sequence[Any], rows: list[Rows], observed: bool = False, first: int = 0, **more: Any
+) -> list[Predictions]:
+    expected, width = call.expected, len(classes)
+    return [
+        Predictions(
+            call.backend,
+            Task(call.kind, width, expected.from_logits, 0.5, hard, first, None, expected.raw_scores, observed),
+            classes,
+            own,
+            **more,
+        )
+        for own, hard in zip(rows, call.hard, strict=True)
+    ]
+
+
+def _exactly(find: Callable[[_Call, bool], list[Predictions]], call: _Call) -> Predictions:
+    return find(call, False)[0]
+
+
+def _with_codes(call: _Call, rows: list[Rows], codes: list[Array]) -> list[Rows]:
+    """The rows with the codes of `y_true`, and then of each model that holds labels."""
+    predicted = iter(codes[1:])
+    return [
+        own._replace(y_true=codes[0], y_pred=next(predicted) if hard else own.y_pred)
+        for own, hard in zip(rows, call.hard, strict=True)
+    ]
+
+
+def _sides_with_labels(call: _Call) -> list[Argument]:
+    return [call.truth, *(model for model, hard in zip(call.models, call.hard, strict=True) if hard)]
+
+
+def _binary(call: _Call, guess: bool) -> list[Predictions]:
+    backend, expected, _, truth, models, rows, hard, labels, pos_label = call
+    if expected.is_batch:
+        return _predictions(call, (0, 1), rows)
+    if guess and truth.names is None and labels is None and pos_label in (None, 1):
+        return _predictions(call, (0, 1), rows, without_guess=partial(_exactly, _binary, call))
+    find = partial(finding.binary_classes, backend, expected, weight=rows[0].weight, labels=labels, pos_label=pos_label)
+    classes, codes = find(_sides_with_labels(call))
+    if expected.y_pred == "either" and not (expected.from_logits or expected.raw_scores):
+        now_hard = [own or finding.floats_are_labels(backend, x, classes) for x, own in zip(models, hard, strict=True)]
+        if now_hard != hard:
+            classes, codes = find(_sides_with_labels(call := call._replace(hard=now_hard)))
+    return _predictions(call, classes, _with_codes(call, rows, codes))
+
+
+def _multiclass(call: _Call, guess: bool) -> list[Predictions]:
+    backend, expected, _, _, models, rows, hard, labels, _ = call
+    classes: Sequence[Any]
+    if expected.is_batch:
+        classes = range(rows[0].width)  # of predicted labels, only the stream knows how many classes there are
+    elif span := expected.guess and hard[0] and _range(call, guess):
+        retry = partial(_exactly, _multiclass, call) if guess else None
+        return _predictions(call, span, rows, True, span.start, is_range=True, without_guess=retry)
+    else:
+        scores = [model for model, own in zip(models, hard, strict=True) if not own]
+        classes, codes = finding.multiclass_classes(
+            backend, expected, _sides_with_labels(call), scores, rows[0].weight, labels
+        )
+        rows = _with_codes(call, rows, codes)
+    for place, model in enumerate(models):
+        if model.headings and not hard[place]:
+            order = class_columns(model.name, model.headings, classes)
+            rows[place] = rows[place]._replace(y_pred=_reordered(backend, rows[place].y_pred, order))
+    return _predictions(
+        call, classes, rows, observed=not expected.is_batch and all(hard) and (not labels or expected.all_pairs)
+    )
+
+
+def _range(call: _Call, guess: bool) -> range | None:
+    backend, (rows,) = call.backend, call.rows
+    if (
+        call.truth.names is not None
+        or call.models[0].names is not None
+        or (call.labels and not call.expected.all_pairs)
+    ):
+        return None
+    if rows.weight is not None and not backend.extent(rows.weight)[0] > 0:
+        return None  # counting skips rows of zero weight, but their labels are classes all the same
+    return finding.range_of_labels(backend, rows, call.expected.all_pairs, guess)
+
+
+def _columns(call: _Call, headings: list[Any] | None) -> list[Predictions]:
+    kind, labels, width = call.kind, call.labels, call.rows[0].width
+    if labels is not None and (kind == "regression" or len(labels) != width):
+        raise ValueError(f"labels names classes or label columns, and does not fit this {kind} task of width {width}.")
+    return _predictions(call, labels or range(width), call.rows, headings=headings)

@@ -1,0 +1,116 @@
+"""Several named metrics that are computed together."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpueval.checks import quietly, require_count
+from gpueval.inputs.predictions import Expected, Predictions
+from gpueval.inputs.task import Task
+from gpueval.inputs.thresholds import require_one_scale
+from gpueval.specs.naming import Metric
+from gpueval.summaries.counts import require_room
+from gpueval.summaries.plan import Formula, Plan
+from gpueval.summaries.source import Summaries
+
+Metrics = Mapping[str, Metric]  # by their keys in the results
+_MOST_BINS = 1 << 24  # beyond this, float64 cannot tell the grid's edges apart near a probability of 1
+
+
+def expected_by(metrics: Metrics, tasks: tuple[str, ...], from_logits: bool, raw_scores: bool) -> Expected:
+    """What the reader can tell from the metrics: integers are scores, for instance, if none of them reads labels."""
+    require_one_scale(from_logits, raw_scores)
+    reads = {metric.spec.reads for metric in metrics.values()}
+    return Expected(
+        tasks,
+        "scores" if reads and reads <= {"scores", "probabilities"} else "either",
+        from_logits=bool(from_logits),
+        raw_scores=bool(raw_scores),
+        sparse=reads <= {"labels"} and not raw_scores,
+        one_hot="probabilities" in reads,
+    )
+
+
+class MetricSet:
+    """The formulas of `metrics` in one task, with their options filled in, and the plan of what they need."""
+
+    def __init__(self, metrics: Metrics, task: Task, classes: Sequence[Any], bins: int | None = None) -> None:
+        self.metrics, self.task, self.classes = metrics, task, classes
+        self.formulas: dict[str, Formula] = {
+            key: partial(metric.spec.formula, **metric.options_for(task.kind)) for key, metric in metrics.items()
+        }
+        self._require_scale()
+        self.error_bounds: dict[str, Formula] = {} if bins is None else self._error_bounds(bins)
+        # In the order of the keys, so that the layout of the state does not depend on the order of the list.
+        self.plan = Plan(task, classes, [*(self.formulas[key] for key in sorted(metrics)), *self.error_bounds.values()])
+        self._needs_scores = [x.name for x in metrics.values() if x.spec.reads in ("scores", "probabilities")]
+        self._needs_groups = [x.name for x in metrics.values() if x.spec.needs_groups]
+
+    @classmethod
+    def of(cls, metrics: Metrics, predictions: Predictions, bins: int | None = None) -> "MetricSet":
+        """The set for one model's rows, which it checks."""
+        found = cls(metrics, predictions.task, predictions.classes, bins)
+        found.require_fit(predictions)
+        return found
+
+    def require_fit(self, predictions: Predictions) -> None:
+        if predictions.task.hard and self._needs_scores:
+            argument = predictions.rows.names[1]
+            raise ValueError(f"{self._needs_scores[0]} needs float scores, but {argument} holds predicted labels.")
+        if self._needs_groups and predictions.rows.group is None:
+            raise ValueError(f"{self._needs_groups[0]} needs groups.")
+
+    def _require_scale(self) -> None:
+        task = self.task
+        if task.kind == "regression" and (task.from_logits or task.raw_scores):
+            raise ValueError(f"{'from_logits' if task.from_logits else 'raw_scores'} has no meaning for a regression.")
+        for metric in self.metrics.values():
+            if not has_scale(metric, task):
+                needs = "probabilities" if metric.spec.reads == "probabilities" else "a threshold on their scale"
+                raise ValueError(f"The scores are raw_scores, but {metric.name} needs {needs}.")
+
+    def _error_bounds(self, bins: int) -> dict[str, Formula]:
+        require_count("bins", bins, 2, _MOST_BINS)
+        bounds: dict[str, Formula] = {}
+        for key, metric in self.metrics.items():
+            if self.plan_of(key).ranks:
+                if metric.spec.error_bound is None:
+                    raise ValueError(f"{metric.name} has no error bound, so it cannot be used with bins.")
+                if self.task.raw_scores:
+                    raise ValueError("bins is a grid of probabilities or logits, so it cannot hold raw_scores.")
+                if f"{key}_error" in self.metrics:
+                    raise ValueError(f"With bins, the key {key + '_error'!r} is needed for the error bound of {key!r}.")
+                bounds[key] = partial(metric.spec.error_bound, **metric.options_for(self.task.kind))
+        require_room(2 * bins * self.task.columns * bool(bounds), f"{self.task.columns:,} histograms")
+        return bounds
+
+    def plan_of(self, key: str) -> Plan:
+        """What one metric needs."""
+        return Plan(self.task, self.classes, [self.formulas[key]])
+
+    def results(self, summaries: Summaries) -> dict[str, Any]:
+        """Each metric's value, and its error bound under `key_error`, as floats or new NumPy arrays."""
+        results = {}
+        with np.errstate(all="ignore"):
+            for key, formula in self.formulas.items():
+                results[key] = _owned(formula(summaries))
+                if key in self.error_bounds:
+                    with quietly():
+                        results[f"{key}_error"] = _owned(self.error_bounds[key](summaries))
+        return results
+
+
+def has_scale(metric: Metric, task: Task) -> bool:
+    """Can the metric be read from scores on the task's scale?"""
+    if task.hard or not task.raw_scores:
+        return True
+    lacks_threshold = metric.spec.reads == "labels" and task.threshold is None and task.kind != "multiclass"
+    return metric.spec.reads != "probabilities" and not lacks_threshold
+
+
+def _owned(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_owned, value))
+    return float(value) if not np.ndim(value) else value if value.base is None else value.copy()

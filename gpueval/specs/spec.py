@@ -1,0 +1,70 @@
+"""Everything that streams, groups, intervals and scorers know of a metric. Each is declared beside its formula."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypedDict, TypeVar, Unpack
+
+from gpueval.once import once
+from gpueval.summaries.plan import Formula
+
+Reads = Literal["labels", "scores", "probabilities", "values"]
+IntervalKind = Literal["auc", "accuracy", "distance"]
+AnyFormula = TypeVar("AnyFormula", bound=Formula)
+REQUIRED = inspect.Parameter.empty
+SHARE, NOT_NEGATIVE, AT_MOST_ONE, CORRELATION = (0.0, 1.0), (0.0, math.inf), (-math.inf, 1.0), (-1.0, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class MetricSpec:
+    name: str  # that of its function, less "_score"
+    formula: Formula  # of `Summaries`; its other parameters are the metric's options
+    reads: Reads  # what `y_pred` must be
+    tasks: tuple[str, ...]
+    greater_is_better: bool | None  # None where neither is, or the result is not one number
+    bounds: tuple[float, float] = (-math.inf, math.inf)  # its range, unless an option makes it a total
+    aliases: tuple[str, ...] = ()
+    error_bound: Formula | None = None  # the most that `bins` can change it, with the formula's options
+    interval: IntervalKind | None = None  # which methods other than the plain bootstrap apply
+    needs_groups: bool = False
+    needs_class_probabilities: bool = False  # would a classifier's decision values give another multiclass result?
+    # A run is a stretch of the ranking that holds one class alone. Tying the runs of these classes changes nothing.
+    ignores_runs_of: tuple[Literal["negatives", "positives"], ...] = ()
+
+    @once
+    def options(self) -> dict[str, object]:
+        """Each option's default, or `REQUIRED`."""
+        parameters = list(inspect.signature(self.formula).parameters.values())[1:]
+        return {each.name: each.default for each in parameters if not each.name.startswith("_")}
+
+
+class _Details(TypedDict, total=False):
+    aliases: tuple[str, ...]
+    error_bound: Formula
+    interval: IntervalKind
+    needs_groups: bool
+    needs_class_probabilities: bool
+    ignores_runs_of: tuple[Literal["negatives", "positives"], ...]
+
+
+SPECS: dict[str, MetricSpec] = {}  # by name, and by alias
+
+
+def declare(
+    name: str,
+    reads: Reads,
+    tasks: tuple[str, ...],
+    direction: Literal["maximize", "minimize"] | None,
+    bounds: tuple[float, float] = (-math.inf, math.inf),
+    **details: Unpack[_Details],
+) -> Callable[[AnyFormula], AnyFormula]:
+    """A decorator that makes a formula a metric with a name. The formula is returned as it is."""
+
+    def register(formula: AnyFormula) -> AnyFormula:
+        greater_is_better = None if direction is None else direction == "maximize"
+        spec = MetricSpec(name, formula, reads, tasks, greater_is_better, bounds, **details)
+        SPECS.update(dict.fromkeys((name, *spec.aliases), spec))
+        return formula
+
+    return register
