@@ -2,11 +2,11 @@
 PYTHON ?= python3
 DEV := .venv/bin
 DEMO := .venv-demo/bin
+GPU := .venv-gpu/bin
 COMMA := ,
-# The CUDA extra that suits this machine's driver, if it has one.
-CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\(1[23]\).*/,cuda\1/p')
+PYTEST := -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo test lint docs bench test-lowest gpu-check gpu-status
+.PHONY: demo test lint docs bench test-lowest test-torch-cuda gpu-check gpu-rehearsal gpu-status
 
 # $(call environment,folder,pip arguments): the stamp is written last, so a failed install is tried again.
 define environment
@@ -17,7 +17,7 @@ define environment
 endef
 
 .venv-demo/ready: pyproject.toml
-	$(call environment,.venv-demo,-e ".[plot$(CUDA)]" --group demo)
+	$(call environment,.venv-demo,-e ".[plot$$($(PYTHON) tools/cuda_extra.py)]" --group demo)
 
 .venv/ready: pyproject.toml
 	$(call environment,.venv,-e ".[plot$(COMMA)dask]" --group test --group lint --group docs)
@@ -28,11 +28,15 @@ endef
 .venv-lowest/ready: pyproject.toml tools/lowest.py
 	$(call environment,.venv-lowest,-e ".[plot$(COMMA)dask]" --group test $$($(PYTHON) tools/lowest.py))
 
+# This has CUDA torch, which takes 6 GB, and only the packages that gpu-check says that it needs.
+.venv-gpu/ready: pyproject.toml
+	$(call environment,.venv-gpu,-e . --group gpu-check --group softgpu)
+
 demo: .venv-demo/ready
 	$(DEMO)/python -m tools.demo
 
 test: .venv/ready
-	$(DEV)/pytest -q -n auto --dist worksteal $(ARGS)
+	$(DEV)/python $(PYTEST) $(ARGS)
 
 lint: .venv/ready
 	$(DEV)/ruff check .
@@ -47,7 +51,14 @@ bench: .venv/bench-ready
 	$(DEV)/python -m bench $(ARGS)
 
 test-lowest: .venv-lowest/ready
-	.venv-lowest/bin/pytest -q -n auto --dist worksteal $(ARGS)
+	.venv-lowest/bin/python $(PYTEST) $(ARGS)
+
+test-torch-cuda: .venv-gpu/ready
+	GPUEVAL_TEST_BACKENDS=torch-cuda,torch-side-stream $(GPU)/python $(PYTEST) -o addopts=--import-mode=importlib \
+		-k "torch-cuda or torch-side-stream" tests $(ARGS)
+
+gpu-rehearsal: .venv-gpu/ready
+	$(GPU)/python -m tools.gpu_check --rehearse $(ARGS)
 
 gpu-check:
 	$(PYTHON) -m tools.gpu_check $(ARGS)

@@ -14,7 +14,18 @@ MISSING = None if IS_REAL else softgpu.obstacle()
 
 required = pytest.mark.skipif(bool(MISSING), reason=str(MISSING))
 software_required = pytest.mark.skipif(IS_REAL or bool(MISSING), reason=MISSING or "this is about the software device")
-two_required = software_required
+real_required = pytest.mark.skipif(not IS_REAL, reason="this needs a real GPU")
+
+
+def _count():
+    if not IS_REAL:
+        return 0 if MISSING else 2
+    import cupy
+
+    return cupy.cuda.runtime.getDeviceCount()
+
+
+two_required = pytest.mark.skipif(_count() < 2, reason=MISSING or "this needs two GPUs")
 
 
 def start(*, for_torch=False):

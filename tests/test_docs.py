@@ -1,4 +1,4 @@
-"""Every `python` block of the README and the manual runs, a page at a time."""
+"""Every `python` block of the README and the manual runs, a page at a time. One that needs a GPU runs by itself."""
 
 import re
 import sys
@@ -7,16 +7,42 @@ from pathlib import Path
 
 import pytest
 
+from tests import device
+from tests.placements import PLACEMENTS
+
 ROOT = Path(__file__).parents[1]
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
+BLOCKS = {
+    page: list(re.finditer(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+# What a block has in its text if it needs a GPU, the placement that it then resembles, and when that can run.
+NEEDS = {
+    "import cupy": ("cupy", device.required),
+    'device="cuda"': ("torch-cuda", pytest.mark.skipif("torch-cuda" not in PLACEMENTS, reason="needs CUDA torch")),
+}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def examples():
+    for page, blocks in BLOCKS.items():
+        if on_host := [block for block in blocks if not any(text in block[1] for text in NEEDS)]:
+            yield pytest.param(page, on_host, id=page.name)
+        for text, (name, mark) in NEEDS.items():
+            if on_gpu := [block for block in blocks if text in block[1]]:
+                yield pytest.param(page, on_gpu, id=f"{page.name}-{name}", marks=mark)
+
+
+@pytest.mark.parametrize(("page", "blocks"), list(examples()))
+def test_examples_run(page, blocks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = types.ModuleType("example")
     monkeypatch.setitem(sys.modules, "example", module)
-    text = page.read_text()
-    for block in re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
-        blank_lines = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback gives the page's line
+    for block in blocks:
+        blank_lines = "\n" * block.string.count("\n", 0, block.start(1))  # So a traceback gives the page's line.
         exec(compile(blank_lines + block[1], str(page), "exec"), vars(module))
+
+
+@device.required
+def test_the_readmes_gpu_example_prints_what_it_says_on_cupy(capsys):
+    (block,) = (block[1] for block in BLOCKS[ROOT / "README.md"] if "import cupy" in block[1])
+    exec(block, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*  # (.*)", block)

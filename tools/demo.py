@@ -45,9 +45,9 @@ def array_library():
 
 def time_many_scores(n: int = 10_000_000) -> None:
     xp = array_library()
-    random = xp.random.default_rng(0)
-    y_score = random.random(n, dtype=xp.float32)
-    y_true = random.random(n, dtype=xp.float32) < y_score
+    # CuPy's own generator needs cuRAND, which the CUDA extras leave out.
+    y_score, noise = xp.asarray(np.random.default_rng(0).random((2, n), dtype=np.float32))
+    y_true = noise < y_score
     gpueval.evaluate(y_true[:1000], y_score[:1000], task="binary")  # a GPU compiles its kernels on the first call
     start = time.perf_counter()
     report = gpueval.evaluate(y_true, y_score, task="binary")

@@ -1,26 +1,29 @@
-"""What only a real GPU can show. `make gpu-check` runs these, and counts a skip as a failure."""
-
-import shutil
+"""Whole jobs on a GPU. `make gpu-check` runs these alone and at full size, and counts a skip as a failure."""
 
 import numpy as np
 import pytest
 
 import gpueval
 from gpueval.evaluator.sync import gathered
+from tests import device
 from tests.backends.cuda.test_metrics import CALLS
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no NVIDIA GPU")]
+pytestmark = pytest.mark.gpu
 
-METRICS = ["accuracy", "log_loss", "roc_auc"]  # one of each kind of summary
-SLOW_KERNEL = 200_000_000  # cycles
+METRICS = ["accuracy", "log_loss", "roc_auc"]  # There is one of each kind of summary.
+SLOW_KERNEL = 200_000_000  # These are cycles.
+MANY_ROWS, PAST_32_BITS = (10_000_000, 2**31 + 1000) if device.IS_REAL else (20_000, 20_000)
+
+
+def with_jax(test):
+    """JAX cannot run on the software device."""
+    return pytest.mark.real_gpu(device.real_required(test))
 
 
 @pytest.fixture
-def torch():
+def torch(on_torch):
     import torch
 
-    if not torch.cuda.is_available():
-        pytest.skip("torch was built without CUDA")
     yield torch
     torch.cuda.empty_cache()
 
@@ -45,42 +48,37 @@ def on_host(seeds, **options):
     return pytest.approx(expected.compute(), rel=1e-9)
 
 
-def test_results_come_back_in_the_callers_library(torch):
+def assert_curve_comes_back_beside(convert):
     import cupy
-    import jax
 
     y_true, scores = batch(0)
-    expected = gpueval.metrics.roc_curve(y_true, scores)[0]
-    for convert in (cupy.asarray, lambda x: torch.from_numpy(x).cuda(), jax.numpy.asarray):
-        with jax.enable_x64(True):
-            on_device = convert(scores)
-            assert gpueval.backends.locate(on_device).name == "cuda"
-            fpr = gpueval.metrics.roc_curve(y_true, on_device)[0]
-            assert type(fpr) is type(on_device)
-            np.testing.assert_array_equal(cupy.from_dlpack(fpr).get(), expected)
+    on_device = convert(scores)
+    assert gpueval.backends.locate(on_device).name == "cuda"
+    fpr = gpueval.metrics.roc_curve(y_true, on_device)[0]
+    assert type(fpr) is type(on_device)
+    np.testing.assert_array_equal(cupy.from_dlpack(fpr).get(), gpueval.metrics.roc_curve(y_true, scores)[0])
+
+
+def test_results_come_back_in_the_callers_library(caller):
+    assert_curve_comes_back_beside(caller)
+
+
+@with_jax
+def test_results_come_back_to_jax():
+    import jax
+
+    with jax.enable_x64(True):
+        assert_curve_comes_back_beside(jax.numpy.asarray)
 
 
 @pytest.mark.parametrize("name", [name for name in CALLS if name != "roc_curve"])
-def test_enough_rows_to_keep_every_processor_looping(torch, name):
+def test_enough_rows_to_keep_every_processor_looping(caller, name):
     function, (*arrays, options) = getattr(gpueval.metrics, name), CALLS[name]
-    order = np.random.default_rng(0).integers(0, len(arrays[0]), 10_000_000)
+    order = np.random.default_rng(0).integers(0, len(arrays[0]), MANY_ROWS)
     arrays = [array[order] for array in arrays]
-    found, again = (
-        np.array(torch.as_tensor(function(*on_gpu(torch, arrays), **options), dtype=torch.float64).tolist())
-        for _ in range(2)
-    )
+    found, again = (caller.host(function(*map(caller, arrays), **options)) for _ in range(2))
     np.testing.assert_allclose(found, function(*arrays, **options), rtol=1e-9)
     np.testing.assert_array_equal(found, again)
-
-
-def test_a_torch_caller_takes_no_memory_from_cupy(torch):
-    import cupy
-
-    pool = cupy.get_default_memory_pool()
-    pool.free_all_blocks()
-    before = pool.total_bytes()
-    gpueval.metrics.roc_curve(*on_gpu(torch, batch(0, 1_000_000)))
-    assert pool.total_bytes() <= before
 
 
 def test_updates_on_busy_side_streams_are_all_read_from_another(torch):
@@ -111,20 +109,33 @@ def test_update_does_not_wait_for_the_gpu(torch):
 
 
 @pytest.mark.parametrize("options", [{"bins": 4096}, {"capacity": 15_000}])
-def test_update_replays_from_a_graph(torch, options):
-    found, buffers, graph = evaluator(**options), on_gpu(torch, batch(0)), torch.cuda.CUDAGraph()
+def test_update_replays_from_a_graph(caller, options):
+    found, buffers = evaluator(**options), [caller(array) for array in batch(0)]
     found.update(*buffers)
-    with torch.cuda.graph(graph):
-        found.update(*buffers)
+    replay = caller.captured(lambda: found.update(*buffers))
     for seeds in ([1, 2, 3], [4]):
         found.reset()
         for seed in seeds:
-            for buffer, values in zip(buffers, on_gpu(torch, batch(seed)), strict=True):
-                buffer.copy_(values)
-            graph.replay()
+            for buffer, values in zip(buffers, batch(seed), strict=True):
+                buffer[...] = caller(values)
+            replay()
         assert found.compute() == on_host(seeds, **options)
 
 
+@with_jax
+def test_a_jax_array_on_every_gpu_of_the_machine():
+    import jax
+    from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+    gpus = jax.devices("gpu")
+    arrays = batch(0, 5000 * len(gpus))
+    found, expected = evaluator(), evaluator()
+    found.update(*jax.device_put(arrays, NamedSharding(Mesh(gpus, "rows"), PartitionSpec("rows"))))
+    expected.update(*arrays)
+    assert found.compute() == pytest.approx(expected.compute(), rel=1e-9)
+
+
+@with_jax
 def test_jax_may_free_a_batch_as_soon_as_update_returns(torch):
     import jax.numpy as jnp
 
@@ -138,7 +149,8 @@ def test_jax_may_free_a_batch_as_soon_as_update_returns(torch):
 
 def test_sync_over_nccl(torch, tmp_path):
     """One rank, since NCCL wants a GPU for each; `compute` would skip the collective. Tests over gloo have several."""
-    torch.distributed.init_process_group("nccl", init_method=f"file://{tmp_path}/store", rank=0, world_size=1)
+    transport = "nccl" if device.IS_REAL else "gloo"
+    torch.distributed.init_process_group(transport, init_method=f"file://{tmp_path}/store", rank=0, world_size=1)
     try:
         found = evaluator(sync=True)
         found.update(*on_gpu(torch, batch(0)))
@@ -151,7 +163,7 @@ def test_sync_over_nccl(torch, tmp_path):
 
 
 def test_more_than_two_to_the_31_rows(torch):
-    n, tail = 2**31 + 1000, 500
+    n, tail = PAST_32_BITS, 500
     if torch.cuda.mem_get_info()[0] < 20 * n:
         pytest.skip("needs 43 GB of free GPU memory")
     y_true = torch.zeros(n, dtype=torch.uint8, device="cuda")

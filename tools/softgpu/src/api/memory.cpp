@@ -15,11 +15,12 @@ void* new_memory(u64 size, cudaMemoryType type) {
   return size ? (void*)allocate(size, current_device, type) : nullptr;
 }
 
+// This reports no fault, since a caller that frees in a destructor would drop it.
 void free_memory(void* pointer) {
   if (!pointer) return;
   forbid_while_capturing("freeing memory");
   const Allocation* found = allocation_at((u64)pointer);
-  if (found && captures.empty()) wait_for_device(found->device);
+  if (found && captures.empty()) finish_device(found->device);
   release((u64)pointer);
 }
 

@@ -39,12 +39,15 @@ void finish(Mark mark) {
   }
 }
 
-void finish_and_report(const std::vector<Mark>& marks) {
+void finish_all(const std::vector<Mark>& marks) {
   if (std::ranges::any_of(marks, is_pending)) {
     softgpu_counters.waits++;
     trace("wait");
   }
   std::ranges::for_each(marks, finish);
+}
+
+void report_fault() {
   if (fault) throw *std::exchange(fault, std::nullopt);
 }
 
@@ -121,22 +124,30 @@ Mark covered_work(Stream& stream) {
   return stream.mark();
 }
 
-void wait_for(Mark mark) { finish_and_report({mark}); }
-
 // The stream that was given work last runs first, which is the order that shows a missing wait.
+void finish_device(int device) {
+  std::vector<Mark> marks;
+  for (Stream* stream : busy)
+    if (stream->device == device) marks.insert(marks.begin(), stream->mark());
+  finish_all(marks);
+}
+
+void wait_for(Mark mark) {
+  finish_all({mark});
+  report_fault();
+}
+
 void wait_for_device(int device) {
   for (const auto& capture : captures)
     if (capture->origin->device == device)
       spoil(*capture, cudaErrorStreamCaptureUnsupported, "waiting for the device during a capture");
-  std::vector<Mark> marks;
-  for (Stream* stream : busy)
-    if (stream->device == device) marks.insert(marks.begin(), stream->mark());
-  finish_and_report(marks);
+  finish_device(device);
+  report_fault();
 }
 
 // Work is not done just because it is asked about, but a loop that asks must end.
 bool poll(Mark mark) {
   if (is_pending(mark) && ++mark.stream->polls > POLLS_UNTIL_DONE) finish(mark);
-  finish_and_report({});
+  report_fault();
   return !is_pending(mark);
 }

@@ -71,6 +71,9 @@ void enqueue_computation(Stream&, Work);
 // What a wait for the stream covers: its own work, and the work that it implicitly waits for.
 Mark covered_work(Stream&);
 
+// Runs all of a device's queued work. A fault in it is left for the next wait.
+void finish_device(int device);
+
 // These run queued work, and throw the first fault that any of it has met since the last wait.
 void wait_for(Mark);
 void wait_for_device(int device);
