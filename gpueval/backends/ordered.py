@@ -167,12 +167,17 @@ def _as_integers(xp: Any, steps: Steps) -> Steps:
     return Steps(steps.score, *(xp.astype(mass, xp.int64) for mass in steps[1:5]))
 
 
+def unit_for(mass: Mass) -> Mass:
+    """The power of two that brings `mass` near 1. To multiply by it is exact."""
+    return np.ldexp(1.0, -np.frexp(mass)[1].clip(-1000, 1000))
+
+
 class Rescaled(Ordered):
-    """Another ranking's masses times a power of two, which is exact: for weights whose products would overflow."""
+    """Another ranking's masses times a power of two: for weights whose products would overflow."""
 
     def __init__(self, source: Ordered) -> None:
         self.source, self.backend = source, source.backend
-        self.unit = np.ldexp(1.0, -np.frexp(source.positives + source.negatives)[1].clip(-1000, 1000))
+        self.unit = unit_for(source.positives + source.negatives)
         self.positives, self.negatives = source.positives * self.unit, source.negatives * self.unit
 
     def _of(self, term: StepTerm) -> StepTerm:

@@ -207,6 +207,8 @@ def ranking_of(
     if softmax or not (source == "scores" or (source == "pairs" and rows.weight is None)):
         recipe = RankingRecipe(task, source)
         rows = recipe.as_rows(backend.map(recipe, rows), grouped=rows.group is not None)
+    elif rows.y_true.ndim < rows.y_pred.ndim:  # a narrow code could not hold its distance from every column
+        rows = rows._replace(y_true=backend.xp.astype(rows.y_true, backend.xp.int64, copy=False))
 
     def columns(wanted: Columns) -> Rows:
         return column_of(rows, wanted, codes=source == "pairs")

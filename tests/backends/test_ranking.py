@@ -129,7 +129,7 @@ def test_columns(on, dtype, codes, weight_shape, n_groups):
 def test_a_heavy_group_does_not_round_away_a_light_one(on):
     random = np.random.default_rng(3)
     labels, scores, groups = random.integers(0, 2, 300), random.random(300, np.float32), random.integers(0, 3, 300)
-    weights = (random.random(300) + 0.5) * np.array([1e15, 1, 1e15])[groups]
+    weights = (random.random(300) + 0.5) * np.array([1e100, 1e-100, 1e100])[groups]
     with on.backend as backend:
         rows = Rows(*(unaligned(on, x) for x in (labels, scores, weights)), group=unaligned(on, groups))
         segments = [steps_of(*(x[groups == group] for x in (labels, scores, weights))) for group in range(3)]

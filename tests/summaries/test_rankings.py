@@ -11,6 +11,8 @@ import gpueval
 from gpueval import Evaluator
 from gpueval import metrics as m
 from gpueval.backends import Rows
+from gpueval.inputs.task import Task
+from gpueval.summaries.ranking import ranking_of
 from gpueval.summaries.ties import merged_ties, sorted_by_label
 
 K, N = 19, 120
@@ -131,3 +133,12 @@ def test_weights_take_no_perfect_score_past_one(on):
         for metric in (m.roc_auc_score, m.average_precision_score, m.ks_score):
             assert 1 - 1e-12 < metric(on(y == 1), on((y == 1) + random.random(60) / 2), sample_weight=weight) <= 1
         assert 1 - 1e-12 < m.roc_auc_score(on(y), on(np.eye(3)[y]), multi_class="ovo", sample_weight=weight) <= 1
+
+
+def test_narrow_codes_of_many_classes(on, monkeypatch):
+    monkeypatch.setattr(type(on.backend), "sort_values", 100 * 20)
+    y, p = np.arange(20, dtype=np.uint8) % 10, np.random.default_rng(5).random((20, 300))
+    with on.backend as backend:
+        rows = Rows(backend.asarray(on(y)), backend.asarray(on(p)))
+        ranking = ranking_of(backend, rows, Task("multiclass", 300), range(300), "scores")
+        assert ranking.each(lambda ordered: ordered.positives).tolist() == [2] * 10 + [0] * 290

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _ITEMS = 7  # keys that a thread takes from a tile. An odd number keeps threads to different banks of shared memory.
 _SHARE_WORDS = 10  # room for a `Running` of steps.cuh
-_TALLIES = 4
+_TALLIES = 4  # the numbers that `tally_keys` gives for a block, and that `_TOTALS` gives for a segment
 
 
 def _field(name: str, sign: float = 1.0) -> StepTerm:
@@ -38,7 +38,7 @@ def _one(xp: Any, steps: Steps) -> Array:
 
 # Along the steps each of these only grows, so its maximum over some steps is its value at the last.
 _GROWING = [_field("score", -1.0), *map(_field, Steps._fields[1:5])]
-_TOTALS = [won_pairs, _one], _GROWING[1:3]
+_TOTALS = [won_pairs, _one], _GROWING[1:3]  # sums, and then maxima
 
 
 def rank_keys(backend: CudaBackend, rows: Rows, n_groups: int | None, integer_mass: bool = False) -> Keyed | None:
@@ -65,7 +65,8 @@ def _room(backend: CudaBackend, slots: int, terms: int) -> int:
 
 @cache
 def _source(definitions: str, generated: str, file: str) -> str:
-    return assemble(f"constexpr int ITEMS = {_ITEMS};\n{definitions}\n{generated}", "steps.cuh", file)
+    sizes = f"constexpr int ITEMS = {_ITEMS}, SHARE_WORDS = {_SHARE_WORDS};"
+    return assemble(f"{sizes}\n{definitions}\n{generated}", "steps.cuh", file)
 
 
 def _addresses(*arrays: Array) -> list[int]:
@@ -176,7 +177,7 @@ class Keyed(Ordered):
     def max(self, term: StepTerm) -> Mass:
         return np.where(self.positives + self.negatives > 0, self._of_segments(self._walk([], [term]))[0], -np.inf)[()]
 
-    def twice_wins(self) -> Any:
+    def twice_wins(self) -> Mass:
         return self.wins if self.sorted.weights is None or not self._wins_need_integers() else super().twice_wins()
 
     def cut(self, marks: Marks, term: StepTerm) -> Cut:
@@ -195,7 +196,7 @@ class Keyed(Ordered):
             numbered._start_walk([_one], [], 1, state=state, kept=[negative, positive], table=table, cells=cells)
             return backend.take(table.reshape(-1), cells)
 
-    def map(self, function: StepTerm) -> list[Any]:
+    def map(self, function: Callable[[Any, Steps], Any]) -> list[Any]:
         return self._table.map(function)
 
     def table(self) -> StepTable:

@@ -11,7 +11,7 @@ import numpy as np
 from gpueval.backends.numpy.keys import KEY_OPS, SortedKeys
 from gpueval.backends.numpy.packed import mixed_ties
 from gpueval.backends.numpy.threads import each
-from gpueval.backends.ordered import Mass, Ordered, Steps, StepTerm
+from gpueval.backends.ordered import Mass, Ordered, Steps, StepTerm, unit_for
 
 if TYPE_CHECKING:
     from gpueval.backends.numpy.backend import NumpyBackend
@@ -74,7 +74,14 @@ class PackedSegments(Ordered):
         else:
             weight = self.weight[block.span][::-1]
             positive = weight * labels.astype(bool)
-            (tp,), (fp,) = (self.backend.range_sums(part, start, stops) for part in (positive, weight - positive))
+
+            def running(part: np.ndarray, totals: np.ndarray) -> np.ndarray:
+                unit = unit_for(totals[block.segments[::-1]])  # so that a heavy segment cannot round away the next
+                return self.backend.range_sums(part * unit.repeat(np.diff(edges)), start, stops)[0] / unit.repeat(
+                    counts
+                )
+
+            tp, fp = running(positive, self.positives), running(weight - positive, self.negatives)
         before = np.empty((2, len(tp)))
         before[0, 1:], before[1, 1:] = tp[:-1], fp[:-1]
         before[:, first[:-1]] = 0

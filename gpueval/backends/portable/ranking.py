@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from gpueval.backends.ordered import Segments, Steps, StepTable, turned
+from gpueval.backends.ordered import Segments, Steps, StepTable, turned, unit_for
 from gpueval.backends.rows import Array, Rows
 from gpueval.checks import BINARY, NOT_NAN
 
@@ -103,15 +103,21 @@ def rank_groups(backend: Backend, rows: Rows, n_groups: int) -> Segments:
         return Segments(backend, Steps(none, none, none, none, none), xp.astype(none, xp.int64), n_groups)
     order = backend.argsort(columns[0])
     order = take(order, backend.argsort(take(columns[2], order)))
-    key, mass, group = (take(column, order) for column in columns)
-    ends = _run_ends(backend, key, group)
-    group = xp.astype(take(group, ends), xp.int64)
+    key, mass, group_of_row = (take(column, order) for column in columns)
+    ends, group_of_row = _run_ends(backend, key, group_of_row), xp.astype(group_of_row, xp.int64, copy=False)
+    group = take(group_of_row, ends)
     rows_through = ends + 1
     rows_before = xp.concat([xp.zeros(1, dtype=ends.dtype, device=backend.device), rows_through[:-1]])
     steps_in_group = backend.bincount(group, n_groups)
     group_start = take(rows_before, take(backend.cumulative(steps_in_group) - steps_in_group, group))
-    (tp, tp_before), (fp, fp_before) = (
-        backend.range_sums(part, group_start, rows_through, rows_before, integer_mass=rows.weight is None)
-        for part in _split(xp, mass)
-    )
+
+    def running(part: Array) -> list[Array]:
+        if rows.weight is None:
+            return backend.range_sums(part, group_start, rows_through, rows_before, integer_mass=True)
+        # One sum runs through all the segments. On a common scale, a heavy one cannot round away the next.
+        unit = backend.asarray(unit_for(backend.to_host(backend.bincount(group_of_row, n_groups, part))))
+        sums = backend.range_sums(part * take(unit, group_of_row), group_start, rows_through, rows_before)
+        return [scaled / take(unit, group) for scaled in sums]
+
+    (tp, tp_before), (fp, fp_before) = map(running, _split(xp, mass))
     return Segments(backend, Steps(_score(xp, take(key, ends)), tp, fp, tp_before, fp_before), group, n_groups)

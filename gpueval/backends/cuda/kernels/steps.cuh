@@ -1,5 +1,5 @@
 // How the mass of each class builds up along sorted keys, which are laid out as backends/keys.py says.
-// Generated: Key, which is u32 or u64; WEIGHTED and SEGMENTED; and Mass, which is Weight or i64.
+// Generated: ITEMS, SHARE_WORDS; Key, which is u32 or u64; WEIGHTED and SEGMENTED; and Mass, which is Weight or i64.
 //
 // Keys are read from the last, so that the best score comes first. Each block takes `share` keys in a row, a tile at a
 // time, and each of its threads takes ITEMS neighbours from the tile.
@@ -55,6 +55,8 @@ struct Running {
     return both;
   }
 };
+
+static_assert(sizeof(Running) <= 8 * SHARE_WORDS, "the host allots SHARE_WORDS to each block");
 
 // A tile in shared memory, with the key that follows it. Neighbouring threads load neighbouring keys.
 struct Tile {
