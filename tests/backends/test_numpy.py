@@ -5,7 +5,9 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -120,3 +122,20 @@ def test_argsort_is_stable_over_the_whole_range(dtype):
     values = np.concatenate([bits, bits[:999], np.array([0, -0.0, 0, 1], dtype)])
     values = values[values == values]
     np.testing.assert_array_equal(HOST.argsort(values), values.argsort(kind="stable"))
+
+
+def test_a_busy_pool_holds_on_to_nothing():
+    """The caller does all the work itself, and the job that it offered to the pool stays in the queue."""
+    gpueval.set_num_threads(2)
+    started, release = threading.Barrier(3), threading.Event()
+    busy = threading.Thread(target=HOST.each, args=(lambda item: item or (started.wait(), release.wait()), [0, 0, 1]))
+    busy.start()
+    try:
+        started.wait(60)
+        items = [np.ones(3) for _ in range(3)]
+        references = [weakref.ref(x) for x in (*items, *HOST.each(partial(np.add, items[0]), items))]
+        del items
+        assert [reference() for reference in references] == [None] * 6
+    finally:
+        release.set()
+        busy.join()

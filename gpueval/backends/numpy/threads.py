@@ -64,6 +64,10 @@ def keep_freed_blocks() -> None:
     np.empty(30 << 20, np.uint8)
 
 
+def _do(offered: list[Callable[[], None]]) -> None:
+    offered[0]()
+
+
 def each(function: Callable[[Any], Any], items: Sequence[Any], least: int = _LEAST_ITEMS_TO_SHARE) -> list[Any]:
     """`function` of each item, with floating-point warnings off. The earliest item's error is the one raised."""
     keep_freed_blocks()
@@ -82,13 +86,16 @@ def each(function: Callable[[Any], Any], items: Sequence[Any], least: int = _LEA
                 except BaseException as error:
                     errors[turn] = error
 
-    helpers: list[Any] = []
+    # A job stays in the pool until one of its threads has got round to it, even if it was cancelled. So the pool
+    # reaches `work`, and with it the caller's arrays, only through this list, which is emptied on the way out.
+    offered, helpers = [work], list[Any]()
     with suppress(RuntimeError):  # once the main thread has ended, no pool takes work, and this thread does it all
-        helpers += (_pool(os.getpid(), threads - 1).submit(work) for _ in range(min(threads, len(items)) - 1))
+        helpers += (_pool(os.getpid(), threads - 1).submit(_do, offered) for _ in range(min(threads, len(items)) - 1))
     work()
     for helper in helpers:
         if not helper.cancel():  # never wait for one that has not started: nested calls would deadlock
             helper.result()
+    offered.clear()
     if errors:
         try:
             raise errors[min(errors)]
