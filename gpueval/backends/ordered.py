@@ -47,7 +47,7 @@ class Marks(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """A few steps of a ranking, on the host, with the sum of a term over all the steps up to and including each."""
+    """A few steps of a ranking, on the host, with the sum of any term over all the steps up to and including each."""
 
     steps: Steps
     running: np.ndarray
@@ -91,31 +91,30 @@ class Ordered:
 
         return self.max(reached)
 
-    def cut(self, marks: Marks, term: StepTerm) -> Cut:
+    def cut(self, marks: Marks, term: StepTerm | None = None) -> Cut:
         """The steps of a single ranking at which tp, fp or their total first reaches a mark, and perhaps the last."""
         backend = self.backend
 
-        def of_run(xp: Any, steps: Steps) -> np.ndarray:
+        def of_run(xp: Any, steps: Steps) -> tuple[np.ndarray, float]:
+            """The wanted steps, with the run's own running sum as a last row; and its whole sum."""
             ends = backend.to_host(xp.stack([steps.tp_before[0], steps.fp_before[0], steps.tp[-1], steps.fp[-1]]))
             lows, highs = ([tp, fp, tp + fp] for tp, fp in ends.reshape(2, 2))
-            places, values = [np.empty(0, np.int64)], term(xp, steps)
+            places = [np.empty(0, np.int64)]
             for row, (wanted, low, high) in enumerate(zip(marks, lows, highs, strict=True)):
                 if len(wanted := wanted[(wanted > low) & (wanted <= high)]):
                     mass = steps[1 + row] if row < 2 else steps.tp + steps.fp
                     places.append(backend.to_host(xp.searchsorted(mass, backend.asarray(wanted))))
-            # The last column is for the whole run, and holds only the sum.
-            found = np.zeros((6, len(index := np.unique(np.concatenate(places))) + 1))
+            found, values = np.zeros((6, len(index := np.unique(np.concatenate(places))))), term and term(xp, steps)
             if len(index):
-                columns, index = [*steps[:5], backend.cumulative(values)], backend.asarray(index)
-                found[:, :-1] = backend.to_host(xp.stack([xp.take(column, index) for column in columns]))
-            found[5, -1] = float(xp.sum(values))
-            return found
+                columns = [*steps[:5], *([] if values is None else [backend.cumulative(values)])]
+                index = backend.asarray(index)
+                found[: len(columns)] = backend.to_host(xp.stack([xp.take(column, index) for column in columns]))
+            return found, 0.0 if values is None else float(xp.sum(values))
 
         runs, above = [np.empty((6, 0))], 0.0
-        for found in self.map(of_run):
-            found[5] += above
-            runs.append(found[:, :-1])
-            above = found[5, -1]
+        for found, total in self.map(of_run):
+            runs.append(np.vstack([found[:5], found[5] + above]))
+            above += total
         *columns, running = np.concatenate(runs, axis=1)
         return Cut(Steps(*columns), running)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpueval.backends.ordered import Ordered, Steps
+from gpueval.backends.ordered import ROUNDING, Marks, Ordered, Steps
 from gpueval.metrics.errors import absolute_error
 from gpueval.summaries.counts import CountRecipe, Pairs
 from gpueval.summaries.moments import Term
@@ -17,7 +17,7 @@ from gpueval.summaries.source import Summaries
 # Between kept steps neither class's mass grows by more than 1/500 of its total, which bounds the change in a rate,
 # nor by more than 2%, which bounds that in precision by 0.005.
 _EVEN_SHARES = np.arange(50, 501) / 500
-_SHARES = np.concatenate([[1e-300], 0.1 / 1.02 ** np.arange(930, 0, -1), _EVEN_SHARES * (1 - 1e-12)])
+_SHARES = np.concatenate([[1e-300], 0.1 / 1.02 ** np.arange(930, 0, -1), _EVEN_SHARES * (1 - ROUNDING)])
 _ACROSS, _UP = 100, 75  # the cells of a grid of residuals
 _REACH = 12  # mean absolute errors, beyond which an outlier would squash the rest of the grid
 _TREND_POINTS = 15
@@ -33,23 +33,19 @@ class Curve(NamedTuple):
     negatives: float
 
 
-def thinned(ordered: Ordered, from_logits: bool = False) -> Curve:
-    """At most a few thousand steps, which draw as all of them would. Logits become probabilities."""
-    backend, totals = ordered.backend, (float(ordered.positives), float(ordered.negatives))
-    marks = [_SHARES * total for total in totals]
+def curve_marks(ordered: Ordered) -> Marks:
+    """The masses at which a curve needs a step."""
+    marks = (_SHARES * float(total) for total in (ordered.positives, ordered.negatives))
+    return Marks(*(own[own > 0] for own in marks))
 
-    def kept(xp: Any, steps: Steps) -> np.ndarray:
-        ends = backend.to_host(xp.stack([steps.tp_before[0], steps.tp[-1], steps.fp_before[0], steps.fp[-1]]))
-        places = [np.empty(0, np.int64)]
-        for mass, wanted, (low, high) in zip(steps[1:3], marks, ends.reshape(2, 2), strict=True):
-            if len(wanted := wanted[(wanted > low) & (wanted <= high)]):
-                places.append(backend.to_host(xp.searchsorted(mass, backend.asarray(wanted))))
-        if not len(index := np.unique(np.concatenate(places))):
-            return np.empty((5, 0))
-        index = backend.asarray(index)
-        return backend.to_host(xp.stack([xp.take(column, index) for column in steps[:5]]))
 
-    score, tp, fp, tp_before, fp_before = np.concatenate(ordered.map(kept), axis=1)
+def thinned(ordered: Ordered, from_logits: bool = False, steps: Steps | None = None) -> Curve:
+    """At most a few thousand steps, which draw as all of them would. Logits become probabilities.
+
+    A caller that has already cut the ranking at `curve_marks` passes the `steps` that it found.
+    """
+    totals = float(ordered.positives), float(ordered.negatives)
+    score, tp, fp, tp_before, fp_before, _ = steps or ordered.cut(curve_marks(ordered)).steps
     with np.errstate(over="ignore"):
         score = sigmoid(np, score) if from_logits else score
     return Curve(score.repeat(2), np.stack([tp_before, tp]).T.ravel(), np.stack([fp_before, fp]).T.ravel(), *totals)

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpueval.backends.ordered import ROUNDING
 from gpueval.checks import listed, quietly, warn
 from gpueval.inputs.labels import plain_labels
 from gpueval.metrics.areas import area_under_roc
 from gpueval.metrics.calibration import calibration_bins
 from gpueval.metrics.class_ratios import PRECISION, RECALL, f_ratio, several_ratios
-from gpueval.metrics.gains import gains
-from gpueval.plot.thinning import thinned
+from gpueval.metrics.gains import gains_and_steps
+from gpueval.plot.thinning import curve_marks, thinned
 from gpueval.specs.metric_set import MetricSet
 from gpueval.stats.results import Comparison, Interval
 from gpueval.summaries.by_group import ByGroup
@@ -54,8 +55,9 @@ def _details(plan: Plan, summaries: Summaries) -> dict[str, Any]:
     """Whatever the metrics' own summaries can also show, so that a stream reports as rows in memory do."""
     task, recipes, details = plan.task, plan.recipes, dict[str, Any]()
     if "scores" in recipes and task.kind == "binary":
-        details["curve"] = thinned(summaries.ranking().only, task.from_logits)
-        details["gains"] = gains(summaries)
+        ordered = summaries.ranking().only
+        details["gains"], steps = gains_and_steps(summaries, curve_marks(ordered))
+        details["curve"] = thinned(ordered, task.from_logits, steps)
     elif "scores" in recipes and task.width <= MOST_CURVES:
         details["class_curves"] = [(thinned(one), float(area_under_roc(one))) for one in summaries.ranking().columns]
     if "confusion" in recipes:
@@ -71,7 +73,7 @@ def _details(plan: Plan, summaries: Summaries) -> dict[str, Any]:
     if "errors" in recipes and task.width == 1:
         errors = summaries.ranking("errors").only
         details["error_curve"] = thinned(errors)
-        above = {share: errors.positives * (1 - share) * (1 + 1e-12) for share in _ERROR_QUANTILES}
+        above = {share: errors.positives * (1 - share) * (1 + ROUNDING) for share in _ERROR_QUANTILES}
         details["errors"] = {share: float(errors.score_at(mass)) for share, mass in above.items()}
     return details
 

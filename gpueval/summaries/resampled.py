@@ -5,13 +5,11 @@ A unit is a row, or a cluster of rows.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpueval.backends import Array, Backend, Rows
-from gpueval.backends.ordered import Ordered, StepTable
-from gpueval.backends.portable.ranking import turned
+from gpueval.backends.ordered import Ordered, StepTable, sort_rows
 from gpueval.once import once
 from gpueval.summaries.counts import CountRecipe
 from gpueval.summaries.moments import MomentsRecipe
@@ -21,27 +19,8 @@ from gpueval.summaries.ranking import Ranking, RankingRecipe, joined, ranking_of
 _CONSTANT = 1e-12  # a spread this far below its sum of squares is what rounding leaves of a constant
 
 
-def _key_and_label(xp: Any, rows: Rows) -> tuple[Array, Array]:
-    return turned(xp, xp.comparable(rows.y_pred)), xp.astype(rows.y_true, xp.bool)
-
-
-class Sorted(NamedTuple):
-    """Checked rows from the best score: their numbers, whether each is positive, and whether it ends a tie."""
-
-    order: Array
-    positive: Array
-    is_last: Array
-
-
-def sort_rows(backend: Backend, rows: Rows) -> Sorted:
-    xp, (key, label) = backend.xp, backend.map(_key_and_label, Rows(rows.y_true, rows.y_pred))
-    order = backend.argsort(key)
-    key, end = backend.take(key, order), xp.ones(1, dtype=xp.bool, device=backend.device)
-    return Sorted(order, backend.take(label, order), xp.concat([key[1:] != key[:-1], end]))
-
-
 class _Column:
-    """One ranking, as each class's units in order. Runs of steps that hold only a class in `merged` become one."""
+    """One ranking, as each class's units in order. Where only a label in `merged` occurs, steps are joined."""
 
     def __init__(self, backend: Backend, rows: Rows, merged: tuple[bool, ...]) -> None:
         xp, take, (order, positive, is_last) = backend.xp, backend.take, sort_rows(backend, rows)

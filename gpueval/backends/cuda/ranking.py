@@ -32,6 +32,10 @@ def _field(name: str, sign: float = 1.0) -> StepTerm:
     return lambda xp, steps: sign * getattr(steps, name)
 
 
+def _zero(xp: Any, steps: Steps) -> Array:
+    return xp.zeros_like(steps.tp)
+
+
 def _one(xp: Any, steps: Steps) -> Array:
     return xp.ones_like(steps.tp)
 
@@ -180,11 +184,11 @@ class Keyed(Ordered):
     def twice_wins(self) -> Mass:
         return self.wins if self.sorted.weights is None or not self._wins_need_integers() else super().twice_wins()
 
-    def cut(self, marks: Marks, term: StepTerm) -> Cut:
+    def cut(self, marks: Marks, term: StepTerm | None = None) -> Cut:
         rows = np.full((3, max(map(len, marks)) + 1), np.inf)
         for row, own in zip(rows, marks, strict=True):
             row[: len(own)] = own
-        results = self._walk([term], _GROWING, marks=rows)
+        results = self._walk([term or _zero], _GROWING, marks=rows)
         total, negated_score, *masses = results[:, results[2] + results[3] > 0]
         return Cut(Steps(0.0 - negated_score, *masses), total.cumsum())
 
@@ -193,7 +197,7 @@ class Keyed(Ordered):
             state = State(backend.driver, _room(backend, 1, 1))  # never read, since these rows have passed the checks
             numbered = Keyed(backend, rows, self.sorted.layout, state, None, numbered=True)
             table, cells = backend.xp.empty((2, self.steps)), backend.xp.empty(rows.y_pred.size, dtype=np.int64)
-            numbered._start_walk([_one], [], 1, state=state, kept=[negative, positive], table=table, cells=cells)
+            numbered._start_walk([_zero], [], 1, state=state, kept=[negative, positive], table=table, cells=cells)
             return backend.take(table.reshape(-1), cells)
 
     def map(self, function: Callable[[Any, Steps], Any]) -> list[Any]:
@@ -207,5 +211,5 @@ class Keyed(Ordered):
         with self.backend as backend:
             score, tp, fp = table = backend.xp.empty((3, self.steps + 1))
             table[:, 0] = backend.asarray(np.array([np.inf, 0, 0]))
-            self._start_walk([_one], [], 1, kept=[*map(_field, Steps._fields[:3])], table=table[:, 1:])
+            self._start_walk([_zero], [], 1, kept=[*map(_field, Steps._fields[:3])], table=table[:, 1:])
             return StepTable(backend, score, tp, fp, integer_mass=self.integer_mass)

@@ -39,6 +39,23 @@ def test_binary_metrics(warm_cost, binary):
     assert_within(warm_cost(lambda: m.roc_auc_score(y, score, sample_weight=weight)), 3, 8, 100, 28)
 
 
+def test_evaluate(warm_cost, binary):
+    y, score, _ = binary
+    assert_within(warm_cost(lambda: gpueval.evaluate(y, score, task="binary")), 10, 25, scratch_bytes=20)
+
+
+def test_a_first_evaluate_has_few_kernels_to_compile(cost_of, binary, on_cupy, monkeypatch):
+    (y, score, _), driver, kernels = binary, on_cupy.backend.driver, []
+    launch = driver.launch
+    monkeypatch.setattr(driver, "launch", lambda kernel, *rest: kernels.append(kernel) or launch(kernel, *rest))
+    cost = cost_of(lambda: gpueval.evaluate(y[:2000], score[:2000], task="binary"))
+    assert cost.launches == len(kernels) + 1  # the sort, which comes compiled, is CuPy's only part
+    assert len(set(kernels)) <= 10
+    first = set(kernels)
+    gpueval.evaluate(y[:777], score[:777], task="binary")
+    assert set(kernels) == first
+
+
 def test_paired_delong(warm_cost, binary):
     y, score, weight = binary
     other = weight.astype(np.float32)
