@@ -6,7 +6,7 @@ A segment is a ranking among several that are sorted together: that of a class, 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gpueval.backends.portable.backend import Backend
 
 Mass = Any  # a number for one ranking, and a NumPy vector for several
+Result = TypeVar("Result")
 
 # Sums of weights that differ by less than this share are taken to be equal. Without it, whether three weights of 0.1
 # reach 30% of ten would depend on the order in which they were added.
@@ -61,13 +62,17 @@ class Ordered:
     negatives: Mass
     integer_mass: bool = False  # is it one ranking, whose masses are counts?
 
-    def map(self, function: Callable[[Any, Steps], Any]) -> list[Any]:
+    def map(self, function: Callable[[Any, Steps], Result]) -> list[Result]:
         """`function(xp, steps)` for each run of steps, in order. It gets real arrays, so it may do anything."""
         raise NotImplementedError
 
     def sum(self, term: StepTerm) -> Mass:
         to_host = self.backend.to_host
         return np.sum(self.map(lambda xp, steps: to_host(xp.sum(term(xp, steps), axis=-1))), axis=0)
+
+    def sums(self, *terms: StepTerm) -> list[Mass]:
+        """The `sum` of each term. A GPU takes them in one pass."""
+        return [self.sum(term) for term in terms]
 
     def max(self, term: StepTerm) -> Mass:
         to_host = self.backend.to_host
@@ -134,7 +139,7 @@ class Ordered:
 
 
 def turned(xp: Any, x: Array) -> Array:
-    """Values in the opposite order, exactly: so that a key ascends from the best score, and back."""
+    """Values in the opposite order, exactly: so that a key ascends from the best score. It undoes itself."""
     return 0.0 - x if xp.isdtype(x.dtype, "real floating") else ~x
 
 
@@ -225,13 +230,13 @@ class StepTable(Ordered):
             self.score[here], self.tp[..., here], self.fp[..., here], self.tp[..., span], self.fp[..., span], beside
         )
 
-    def _beside_resamples(self, value: Any) -> Array:
+    def _beside_resamples(self, value: Mass) -> Array:
         return self.backend.asarray(np.asarray(value)[..., None])
 
     def spans(self) -> list[slice]:
         return self.backend.spans(self.score.shape[0] - 1)
 
-    def map(self, function: Callable[[Any, Steps], Any]) -> list[Any]:
+    def map(self, function: Callable[[Any, Steps], Result]) -> list[Result]:
         return self.backend.each(lambda span: function(self.backend.xp, self.steps(span)), self.spans())
 
     def table(self) -> StepTable:
@@ -247,10 +252,10 @@ class Segments(Ordered):
         self.positives = np.maximum(self.max(lambda xp, steps: steps.tp), 0)
         self.negatives = np.maximum(self.max(lambda xp, steps: steps.fp), 0)
 
-    def _beside_groups(self, value: Any) -> Array:
+    def _beside_groups(self, value: Mass) -> Array:
         return self.backend.take(self.backend.asarray(value), self.group) if np.ndim(value) else value
 
-    def map(self, function: Callable[[Any, Steps], Any]) -> list[Any]:
+    def map(self, function: Callable[[Any, Steps], Result]) -> list[Result]:
         return self.backend.each(lambda steps: function(self.backend.xp, steps), [self.steps])
 
     def sum(self, term: StepTerm) -> np.ndarray:

@@ -56,7 +56,7 @@ def area_under_precision(ordered: Ordered) -> Mass:
 
 
 def widest_gap(ordered: Ordered, corners: bool = False) -> Mass:
-    """max |tpr - fpr| over the steps; or over the `corners` of their boxes, which bounds it within the steps."""
+    """The greatest |tpr - fpr| at any step. With `corners`, the greatest that any order of tied rows could give."""
     ordered = in_range(ordered)
     positives, negatives = ordered.positives, ordered.negatives
 
@@ -69,7 +69,7 @@ def widest_gap(ordered: Ordered, corners: bool = False) -> Mass:
     return per_pair(ordered, ordered.max(gap), "The KS statistic")
 
 
-def over_columns(summaries: Summaries, area: Area, average: str | None) -> Any:
+def over_columns(summaries: Summaries, area: Area, average: str | None) -> Mass:
     require_option("average", average, ("macro", "weighted", "micro", "samples", None))
     if average == "samples" and summaries.task.kind == "multiclass":
         raise ValueError("average='samples' is for multilabel input only.")
@@ -102,7 +102,7 @@ def _warn_of_undefined(ranking: Ranking, undefined: np.ndarray, outcome: str) ->
         warn(f"The classes {listed(names)} lack positive or negative rows, so they {outcome}.")
 
 
-def one_against_one(ranking: Ranking, average: str | None) -> Any:
+def one_against_one(ranking: Ranking, average: str | None) -> Mass:
     """Hand and Till's mean over pairs of classes, with no loop over the pairs.
 
     If every class is given a mass of 1, then the pairs that a class wins against the rest are the sum of its AUCs
@@ -128,6 +128,7 @@ def one_against_one(ranking: Ranking, average: str | None) -> Any:
 
 
 def highest_tpr(ordered: Ordered, fpr: float, optimistic: bool = False) -> Mass:
+    """The greatest TPR at an FPR of at most `fpr`. If `optimistic`, tied positives come before their negatives."""
     ordered = in_range(ordered)
     negatives = ordered.negatives
     most = fpr * (1 + ROUNDING) * negatives

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import Array, Rows
-from gpueval.backends.ordered import Ordered
+from gpueval.backends.ordered import Mass, Ordered
 from gpueval.backends.portable.blocks import presence
 from gpueval.inputs.arrays import is_sparse, no_rows, with_absent_rows
 from gpueval.inputs.classes import FEW_CLASSES, like_y_true
@@ -93,15 +93,15 @@ class InMemory(Summaries):
         if self.rows.weight is not None and self.backend.extent(self.rows.weight) == (0, 0):
             raise no_rows()
 
-    def sum_about(self, centre: Any, function: Callable[..., Array], *arguments: Any) -> np.ndarray:
+    def sum_about(self, centre: Mass, function: Callable[..., Array], *arguments: Any) -> np.ndarray:
         return self.moments(Term(_about, (float(centre), function, *arguments)))[0].value
 
-    def bins_between(self, edges: list[Any]) -> np.ndarray:
+    def bins_between(self, edges: list[Mass]) -> np.ndarray:
         if self.task.from_logits:  # a sigmoid could round a score across its edge
             return super().bins_between(edges)
         return self.counts(CalibrationBins(self.task, len(edges) + 1, tuple(map(float, edges)) or None))
 
-    def over_rows(self, formula: Callable[[Ordered], Any]) -> Any:
+    def over_rows(self, formula: Callable[[Ordered], Mass]) -> float:
         self._require_weight()
         return mean_over_row_rankings(self.backend, self.rows, self.task, formula)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import Array
-from gpueval.backends.ordered import Ordered, Steps
+from gpueval.backends.ordered import Mass, Ordered, Steps
 from gpueval.inputs.task import Task
 from gpueval.summaries.confusion import Confusion, Counts
 from gpueval.summaries.counts import CountRecipe
@@ -48,7 +48,7 @@ class Summaries:
 
     # These two depend on an earlier answer. Rows that cannot be read again give them from their ranking.
 
-    def sum_about(self, centre: Any, function: Callable[..., Array], *arguments: Any) -> np.ndarray:
+    def sum_about(self, centre: Mass, function: Callable[..., Array], *arguments: Any) -> np.ndarray:
         """The weighted sum of `function(xp, y_true, centre, *arguments)`, for a regression of one output."""
 
         def term(xp: Any, steps: Steps) -> Array:
@@ -57,28 +57,32 @@ class Summaries:
 
         return np.asarray(self.ranking("targets").only.sum(term))[..., None]
 
-    def bins_between(self, edges: list[Any]) -> np.ndarray:
+    def bins_between(self, edges: list[Mass]) -> np.ndarray:
         """The table of `CalibrationBins` for these inner edges, which are scores as they were passed."""
         ordered, from_logits = self.ranking().only, self.task.from_logits
         self.moments(Term(predicted_rate))  # for its check that the scores are probabilities
 
-        def up_to(edge: Any, part: int) -> Any:
-            def term(xp: Any, steps: Steps) -> Array:
-                value = steps.tp - steps.tp_before
-                if part != 1:
-                    value = value + steps.fp - steps.fp_before
-                if part == 2:
-                    value = value * (sigmoid(xp, steps.score) if from_logits else steps.score)
-                return xp.where(steps.score <= steps.beside(edge), value, 0.0)
+        def up_to(edge: Mass) -> list[Mass]:
+            """The mass, the positive mass and the sum of the probabilities of the scores at or below `edge`."""
 
-            return ordered.sum(term)
+            def positives(xp: Any, steps: Steps) -> Array:
+                return xp.where(steps.score <= steps.beside(edge), steps.tp - steps.tp_before, 0.0)
 
-        running = np.array([[up_to(edge, part) for edge in [*edges, np.inf]] for part in range(3)])
-        return np.diff(np.moveaxis(running, (0, 1), (-2, -1)), axis=-1, prepend=0)
+            def mass(xp: Any, steps: Steps) -> Array:
+                own = (steps.tp - steps.tp_before) + (steps.fp - steps.fp_before)
+                return xp.where(steps.score <= steps.beside(edge), own, 0.0)
+
+            def probabilities(xp: Any, steps: Steps) -> Array:
+                return mass(xp, steps) * (sigmoid(xp, steps.score) if from_logits else steps.score)
+
+            return ordered.sums(mass, positives, probabilities)
+
+        running = np.array([up_to(edge) for edge in [*edges, np.inf]])
+        return np.diff(np.moveaxis(running, (0, 1), (-1, -2)), axis=-1, prepend=0)
 
     # These two need the rows themselves.
 
-    def over_rows(self, formula: Callable[[Ordered], Any]) -> Any:
+    def over_rows(self, formula: Callable[[Ordered], Mass]) -> float:
         """The mean over multilabel rows of a formula of the ranking of each row's own scores."""
         raise ValueError("average='samples' of a ranking metric is available only from the metric's function.")
 

@@ -14,7 +14,7 @@ from gpueval.backends.cuda.sources import BLOCK, assemble
 from gpueval.backends.cuda.state import State
 from gpueval.backends.cuda.steps import trace
 from gpueval.backends.keys import MISFIT, Layout, layouts_for
-from gpueval.backends.ordered import Cut, Marks, Mass, Ordered, Steps, StepTable, StepTerm, won_pairs
+from gpueval.backends.ordered import Cut, Marks, Mass, Ordered, Result, Steps, StepTable, StepTerm, won_pairs
 from gpueval.backends.portable.ranking import present_rows
 from gpueval.backends.rows import Array, Rows
 from gpueval.checks import BadValue
@@ -176,7 +176,10 @@ class Keyed(Ordered):
         return results[:, 0] if self.n_segments is None else results
 
     def sum(self, term: StepTerm) -> Mass:
-        return self._of_segments(self._walk([term], []))[0]
+        return self.sums(term)[0]
+
+    def sums(self, *terms: StepTerm) -> list[Mass]:
+        return list(self._of_segments(self._walk(terms, [])))
 
     def max(self, term: StepTerm) -> Mass:
         return np.where(self.positives + self.negatives > 0, self._of_segments(self._walk([], [term]))[0], -np.inf)[()]
@@ -200,7 +203,7 @@ class Keyed(Ordered):
             numbered._start_walk([_zero], [], 1, state=state, kept=[negative, positive], table=table, cells=cells)
             return backend.take(table.reshape(-1), cells)
 
-    def map(self, function: Callable[[Any, Steps], Any]) -> list[Any]:
+    def map(self, function: Callable[[Any, Steps], Result]) -> list[Result]:
         return self._table.map(function)
 
     def table(self) -> StepTable:

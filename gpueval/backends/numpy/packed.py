@@ -12,7 +12,7 @@ import numpy as np
 
 from gpueval.backends.numpy.keys import KEY_OPS, SortedKeys, keys_in
 from gpueval.backends.numpy.threads import each
-from gpueval.backends.ordered import Mass, Ordered, Steps, StepTable, StepTerm
+from gpueval.backends.ordered import Mass, Ordered, Result, Steps, StepTable, StepTerm
 from gpueval.backends.rows import Rows
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _ONE = {size: np.array(1, f"u{size}") for size in (4, 8)}  # a Python number is 
 
 
 class Block(NamedTuple):
-    """Some keys that split no tie, with the positive and negative mass in them and above them."""
+    """Neighbouring keys that make up whole steps, with the positive and negative mass in them and above them."""
 
     span: slice
     positives: Mass
@@ -84,7 +84,7 @@ class Packed(Ordered):
             fp += block.fp_above
         return Steps(self.layout.decode(KEY_OPS, keys), tp[1:], fp[1:], tp[:-1], fp[:-1])
 
-    def map(self, function: Callable[[Any, Steps], Any]) -> list[Any]:
+    def map(self, function: Callable[[Any, Steps], Result]) -> list[Result]:
         return each(lambda block: function(np, self._steps(block)), self.blocks)
 
     def table(self) -> StepTable:
@@ -122,7 +122,7 @@ class Packed(Ordered):
 
 
 class WeightedPacked(Packed):
-    """The same, with a weight beside each key."""
+    """Ascending keys with a weight beside each."""
 
     def __init__(self, backend: NumpyBackend, found: SortedKeys, integer_mass: bool) -> None:
         assert found.weight is not None
@@ -191,7 +191,10 @@ def _places(dtype: np.dtype | type) -> np.ndarray:
 
 
 def _twice_wins(keys: np.ndarray, positives: int) -> int:
-    """The positives' places count each tie as a win, since its negatives come first; so the ties are then taken off."""
+    """Twice the pairs won within ascending keys, plus those tied.
+
+    A positive's place is the number of keys below it: other positives, and the negatives that it beats or ties with.
+    """
     n = len(keys)
     if _one_score(keys):
         return positives * (n - positives)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpueval.backends import HOST, Array, Rows
 from gpueval.backends.numpy.packed import Packed
-from gpueval.backends.ordered import Mass, Ordered, Segments, Steps, StepTerm
+from gpueval.backends.ordered import Mass, Ordered, Result, Segments, Steps, StepTerm
 from gpueval.backends.portable.ranking import rank_groups
 from gpueval.integrations.dask.allocator import reusing_memory
 from gpueval.integrations.dask.runs import Run, rows_of, stretches_of
@@ -35,11 +35,11 @@ class Block:
         held = [*vars(self.ordered).values(), *(self.ordered.steps if isinstance(self.ordered, Segments) else ())]
         return sum(x.nbytes for x in held if isinstance(x, np.ndarray))
 
-    def map(self, function: StepTerm, above: Above) -> list[Any]:
+    def map(self, function: Callable[[Any, Steps], Result], above: Above) -> list[Result]:
         return self.ordered.map(lambda xp, steps: function(xp, _shifted(steps, *above)))
 
     def by_group(self, reduce: Callable[..., np.ndarray], term: StepTerm, above: Above) -> list[np.ndarray]:
-        """Only the block's last group can have begun in a block before it."""
+        """`reduce` a term within each group. Only the last can have begun in an earlier block, so it gets `above`."""
         assert isinstance(self.ordered, Segments)
         group, n_groups, groups = self.ordered.group, self.ordered.n_groups, self.totals.groups
         continued = group == n_groups - 1
@@ -49,7 +49,7 @@ class Block:
             return [reduce(group, n_groups, term(np, steps))]
 
 
-def _shifted(steps: Steps, tp: Any, fp: Any) -> Steps:
+def _shifted(steps: Steps, tp: Mass, fp: Mass) -> Steps:
     return Steps(steps.score, steps.tp + tp, steps.fp + fp, steps.tp_before + tp, steps.fp_before + fp)
 
 
@@ -64,7 +64,7 @@ class Range:
         return [block.totals for block in self.blocks]
 
     @reusing_memory()
-    def visit(self, visitor: Callable[..., list[Any]], above: list[Above | None]) -> list[Any]:
+    def visit(self, visitor: Callable[..., list[Result]], above: list[Above | None]) -> list[Result]:
         """The joined results of `visitor(block, above=...)`, for the blocks that are given an offset."""
         pairs = zip(self.blocks, above, strict=True)
         return [result for block, own in pairs if own is not None for result in visitor(block, above=own)]

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpueval.backends import HOST
-from gpueval.backends.ordered import Mass, Ordered, StepTerm
+from gpueval.backends.ordered import Mass, Ordered, Result, Steps, StepTerm
 from gpueval.inputs.task import Task
 from gpueval.integrations.dask.parts import Parts
 from gpueval.integrations.dask.ranges import Above, Block, Range, Totals
@@ -25,8 +25,8 @@ class _OnWorkers(Ordered):
         self.ranges, self.stops = ranges, np.cumsum([len(own) for own in totals]).tolist()
         self.totals: list[Totals] = [one for own in totals for one in own]
 
-    def visit(self, visitor: Callable[..., list[Any]], only: int | None = None) -> list[Any]:
-        """The results for every block, or for `only` one, in order."""
+    def visit(self, visitor: Callable[..., list[Result]], only: int | None = None) -> list[Result]:
+        """Run `visitor` on the workers, for every block or for `only` one, and join its results in order."""
         above = [own if only in (None, place) else None for place, own in enumerate(self.above)]
         calls = [
             (partial(Range.visit, visitor=visitor, above=above[start:stop]), key)
@@ -50,7 +50,7 @@ class Ranged(_OnWorkers):
             self.above.append((self.positives, self.negatives))
             self.positives, self.negatives = self.positives + block.positives, self.negatives + block.negatives
 
-    def map(self, function: StepTerm) -> list[Any]:
+    def map(self, function: Callable[[Any, Steps], Result]) -> list[Result]:
         return self.visit(partial(Block.map, function=function))
 
     def twice_wins(self) -> Mass:
@@ -60,7 +60,7 @@ class Ranged(_OnWorkers):
         )
 
     def score_at(self, mass: Mass) -> Mass:
-        """Asks the one block that holds the answer."""
+        """Only the block in which `mass` is reached is visited."""
         ends = [tp + fp for tp, fp in (*self.above[1:], (self.positives, self.negatives))]
         block = _OneBlock(self, int(np.searchsorted(ends, mass)))
         return Ordered.score_at(block, mass)
@@ -72,7 +72,7 @@ class _OneBlock(Ordered):
     def __init__(self, whole_ranking: Ranged, place: int) -> None:
         self.of, self.place = whole_ranking, place
 
-    def map(self, function: StepTerm) -> list[Any]:
+    def map(self, function: Callable[[Any, Steps], Result]) -> list[Result]:
         return self.of.visit(partial(Block.map, function=function), self.place)
 
 

@@ -32,7 +32,7 @@ class Run:
         return sum(x.nbytes for stretch in self.stretches for x in stretch[1:] if x is not None)
 
     def marks(self, stride: int) -> Marks:
-        """Every `stride`-th key. Starts that vary with the run keep the marks of similar runs from bunching."""
+        """Sample every `stride`-th key. The start is a hash, so that similar runs do not all give the same keys."""
         keys = [stretch.key for stretch in self.stretches]
         if not keys:
             return Marks(np.empty(0), np.empty(0))

@@ -1,7 +1,8 @@
 """From each partition's run to ranges of scores: a sample sort, in as many stages as keep the graph small."""
 
+from collections.abc import Hashable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,11 +30,11 @@ class Sizes(NamedTuple):
 
 
 class _Bucket(NamedTuple):
-    """Runs that hold nothing but the keys of the blocks `start`..`stop`."""
+    """The runs, by their Dask keys, whose scores all belong to the blocks `start`..`stop`."""
 
     start: int
     stop: int
-    runs: list[tuple[Any, Marks]]
+    runs: list[tuple[Hashable, Marks]]
 
 
 def shuffled(runs: Parts, marks: list[Marks], sizes: Sizes, integer_mass: bool) -> Parts:
@@ -87,7 +88,7 @@ def _cut(runs: Parts, buckets: list[_Bucket], edges: np.ndarray, width: int) -> 
 
 def _gathered(pieces: Parts, buckets: list[_Bucket], most_marks: int) -> tuple[Parts, list[_Bucket]]:
     """Merge each bucket's pieces into runs of about a range's size."""
-    batches: list[list[list[tuple[Any, Marks]]]] = []
+    batches: list[list[list[tuple[Hashable, Marks]]]] = []
     for bucket in buckets:
         batch_of = np.cumsum([len(own.sample) for _, own in bucket.runs]) // most_marks
         places = np.split(np.arange(len(batch_of)), np.flatnonzero(np.diff(batch_of)) + 1)
@@ -95,7 +96,7 @@ def _gathered(pieces: Parts, buckets: list[_Bucket], most_marks: int) -> tuple[P
     runs = pieces.derived("merge", [(merged, [key for key, _ in batch]) for own in batches for batch in own]).persist()
     keys = iter(runs.keys)
 
-    def marks_of(batch: list[tuple[Any, Marks]]) -> Marks:
+    def marks_of(batch: list[tuple[Hashable, Marks]]) -> Marks:
         sample, ends = (np.concatenate(arrays) for arrays in zip(*(own for _, own in batch), strict=True))
         return Marks(sample, np.sort(ends)[[0, -1]])
 
