@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from gpueval.backends.rows import Array
+
 SLOTS = {"sum": 1, "squares": 1, "max": 1, "spread": 3}
 
 
@@ -28,7 +30,18 @@ def empty_totals(kinds: Sequence[str], shape: tuple[int, ...] = ()) -> np.ndarra
     return table
 
 
+def mean_and_spread(mass: Array, total: Array, squares: Array) -> tuple[Array, Array, Array]:
+    """From the weighted sum and sum of squares of distances from a pivot: their mean, and their spread about it.
+
+    The last result is false where the pivot is such an outlier that the spread has lost more than two digits.
+    """
+    mean = total / mass
+    spread = squares - mass * mean * mean
+    return mean, spread, 100 * spread >= squares
+
+
 def merge_totals(kinds: Sequence[str], tables: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    """The table of all the rows of several tables. kernels/totals.cu does the same for two at a time."""
     if len(tables) == 1:
         return tables[0]
     parts = np.asarray(tables)

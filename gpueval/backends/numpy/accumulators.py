@@ -7,6 +7,7 @@ import numpy as np
 
 from gpueval.backends.numpy.threads import each, get_num_threads
 from gpueval.backends.portable.accumulators import Counter, Log
+from gpueval.backends.portable.blocks import load_block
 from gpueval.backends.rows import Commit, Program, Rows
 
 _MOST_CELLS_PER_THREAD = 1 << 21
@@ -32,7 +33,8 @@ class NumpyCounter(Counter):
     def stage(self, program: Program, rows: Rows) -> Commit:
         backend, indices = self.backend, self.backend.block_indices(rows)
         if len(indices) <= 1:
-            pairs = [pair for block in backend.blocks(rows, indices) for pair in program(backend.ops, block)]
+            block = load_block(backend.ops, backend, rows, *indices) if indices else None
+            pairs = program(backend.ops, block) if block and len(block.y_true) else ()
             return lambda: _scatter(self.mass, pairs)
 
         def count(share: Sequence[Any]) -> np.ndarray:

@@ -33,7 +33,7 @@ def _row_sums(terms: np.ndarray) -> np.ndarray:
     if k < _FEW_COLUMNS * len(_ONES) or not terms.flags.c_contiguous:
         return np.add.reduce(terms, 1, np.float64)
     even = k - k % len(_ONES)
-    sums = np.add.reduce(_ONES @ terms[:, :even].reshape(n, len(_ONES), -1), 1, np.float64)
+    sums = np.einsum("ij->i", _ONES @ terms[:, :even].reshape(n, len(_ONES), -1), dtype=np.float64)
     return sums if even == k else sums + np.add.reduce(terms[:, even:], 1, np.float64)
 
 
@@ -55,13 +55,13 @@ class NumpyOps(Ops):
             return
         if kind == "f":
             if check is FINITE:
-                passed = self.all(np.isfinite(x))
+                passed = np.count_nonzero(np.isfinite(x)) == x.size
             else:
                 passed = least(x) >= low and (high == math.inf or greatest(x) <= high)
                 passed = passed and not (integer and (np.floor(x) != x).any())
         elif (low < -(2**63) and high > 2**64) or (kind == "b" and low <= 0 and high >= 1):
             passed = True
-        elif low == 0 and high < 1 << (8 * x.itemsize - 1):  # a negative integer reads as a huge unsigned one
+        elif low == 0 and high < 1 << (8 * x.itemsize - 1):  # A negative integer reads as a huge unsigned one.
             passed = greatest(x.view(_UNSIGNED[x.itemsize])) <= high
         else:
             passed = least(x) >= low and greatest(x) <= high
@@ -75,8 +75,9 @@ class NumpyOps(Ops):
         return x.astype(np.int64, copy=False)
 
     def wide(self, x: np.ndarray) -> np.ndarray:
-        by_column = x.ndim == 2 and x.shape[1] <= _FEW_COLUMNS
-        return x.astype(np.float64, order="F" if by_column else "K", copy=False)
+        if x.ndim == 2 and x.shape[1] <= _FEW_COLUMNS:
+            return x.astype(np.float64, order="F", copy=False)
+        return x.astype(np.float64, copy=False)
 
     def comparable(self, x: np.ndarray) -> np.ndarray:
         return x if x.dtype.kind == "f" or x.dtype == np.uint64 else x.astype(np.int64, copy=False)
@@ -84,9 +85,10 @@ class NumpyOps(Ops):
     def sum_of_products(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         if a.ndim > 1 or b.ndim > 1:
             return np.einsum("i...,i...", a, b)
+        if len(a) < _DOT:
+            return a.dot(b)
         even = len(a) - len(a) % _DOT
-        rest = a[even:] @ b[even:]
-        return np.vecdot(a[:even].reshape(-1, _DOT), b[:even].reshape(-1, _DOT)).sum() + rest if even else rest
+        return np.vecdot(a[:even].reshape(-1, _DOT), b[:even].reshape(-1, _DOT)).sum() + a[even:].dot(b[even:])
 
     def best(self, argument: str, scores: np.ndarray) -> np.ndarray:
         n, k = scores.shape

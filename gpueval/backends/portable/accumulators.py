@@ -6,17 +6,21 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpueval.backends.portable.blocks import load_block
+from gpueval.backends.portable.reduction import totals_of_block
 from gpueval.backends.rows import Array, Commit, Program, Rows
 from gpueval.backends.totals import empty_totals, merge_totals
 
 if TYPE_CHECKING:
     from gpueval.backends.portable.backend import Backend
 
-_MOST_UNMERGED = 256  # totals are merged in bulk, which is cheaper than one batch at a time
+_MOST_UNMERGED = 256  # Totals are merged in bulk, which is cheaper than one batch at a time.
+_FEW_VALUES = 1024  # For a batch this small, planning blocks and threads would cost as much as the work.
 
 
 class Counter:
@@ -62,56 +66,28 @@ class Totals:
     def clear(self) -> None:
         self.parts = []
 
+    @np.errstate(all="ignore")
     def stage(self, program: Program, rows: Rows) -> Commit:
-        def reduce(xp: Any, block: Rows) -> np.ndarray:
-            return self._reduce(xp, block.y_true.shape[0], *program(xp, block))
+        backend = self.backend
+        if rows.axes == 1 and 0 < rows.y_true.shape[0] * rows.width <= _FEW_VALUES:
+            block = load_block(backend.ops, backend, rows, None)
+            parts = [self._reduce(program, backend.ops, block)] if block.y_true.shape[0] else []
+        else:
+            parts = []
+            for wave in backend.waves(partial(self._reduce, program), rows):
+                self._extend(parts, wave)
+        return lambda: self._extend(self.parts, parts)
 
-        parts = self.parts
-        for wave in self.backend.waves(reduce, rows):
-            parts = parts + wave
-            if len(parts) > _MOST_UNMERGED:
-                parts = [merge_totals(self.kinds, parts)]
-        return lambda: setattr(self, "parts", parts)
+    def _reduce(self, program: Program, xp: Any, block: Rows) -> np.ndarray:
+        return totals_of_block(self.backend, self.kinds, self.shape, block.y_true.shape[0], *program(xp, block))
+
+    def _extend(self, parts: list[np.ndarray], more: list[np.ndarray]) -> None:
+        parts += more
+        if len(parts) > _MOST_UNMERGED:
+            parts[:] = [merge_totals(self.kinds, parts)]
 
     def read(self) -> np.ndarray:
         return merge_totals(self.kinds, self.parts) if self.parts else empty_totals(self.kinds, self.shape)
-
-    def _reduce(self, xp: Any, n: int, terms: list[Array], weight: Array) -> np.ndarray:
-        def total(x: Array) -> Array:
-            return xp.sum(x, axis=0) if weight is None else xp.sum_of_products(x, weight)
-
-        def squares(x: Array) -> Array:
-            return xp.sum_of_products(x, x if weight is None else x * weight)
-
-        present = weight > 0 if weight is not None and weight.ndim == 2 and weight.shape[1] > 1 else None
-        mass = n if weight is None else xp.sum(weight, axis=0)
-        slots = [mass, n if present is None else xp.sum(xp.wide(present), axis=0)]
-        for kind, term in zip(self.kinds, terms, strict=True):
-            if kind in ("sum", "squares"):
-                slots.append(
-                    (total if kind == "sum" else squares)(term if present is None else xp.where(present, term, 0.0))
-                )
-                continue
-            largest = None
-            if kind == "max" or present is not None:
-                largest = xp.max(term if present is None else xp.where(present, term, -xp.inf), axis=0)
-            if kind == "max":
-                slots.append(largest)
-                continue
-            pivot = term[0, ...] if largest is None else xp.where(mass > 0, largest, 0.0)
-            divisor = mass if present is None else xp.where(mass > 0, mass, 1.0)
-            if weight is not None:  # a row of little weight can lie far from all that matters
-                pivot = pivot + total(term - pivot) / divisor
-            shifted = term - pivot
-            mean = total(shifted) / divisor
-            spread = (about_pivot := squares(shifted)) - mass * mean * mean
-            if not xp.all(100 * spread >= about_pivot):  # the pivot is an outlier, so too much has cancelled
-                spread = squares(shifted - mean)
-            slots += [pivot, mean, spread]
-        table = np.empty((len(slots), *self.shape))
-        for slot, value in enumerate(slots):
-            table[slot] = value if value is n else self.backend.to_host(value)
-        return table
 
 
 class Log:

@@ -42,6 +42,10 @@ def presence(
 
 def load_block(xp: Any, backend: Any, rows: Rows, index: Index | None) -> Rows:
     """The present rows at `index` (None for all), flattened to one axis, with their weights checked and widened."""
+    y_true, y_pred, weight, mask, group, cells, ignore, axes, _, _ = rows
+    if weight is mask is group is cells is ignore is index is None and axes == 1 and y_pred is not None:
+        y_true, y_pred = backend.widen_half(y_true), backend.widen_half(y_pred)  # Small batches mostly come this way.
+        return rows if y_true is rows.y_true and y_pred is rows.y_pred else rows._replace(y_true=y_true, y_pred=y_pred)
     arrays: list[Array] = list(rows[:ROW_ARRAYS])
     for field, full in enumerate(arrays):
         if full is not None:
