@@ -3,13 +3,15 @@
 scikit-learn dispatches on the Array API only if SCIPY_ARRAY_API=1 is in the environment.
 """
 
+import math
 from functools import partial
+from importlib.util import find_spec
 
 import gpueval
 from bench.case import Case
 
 DEVICE = "cuda"
-ROWS = 100_000_000
+ROWS = 100_000_000  # A rehearsal on the software device lowers this, and the other large sizes follow it.
 CLASSES = 10
 STEPS, BATCH = 1000, 256
 COUNT_METRICS = ["accuracy", "f1_macro", "precision_macro", "recall_macro", "confusion_matrix"]
@@ -39,6 +41,35 @@ def dispatched(function, *arguments):
         return function(*arguments)
 
 
+def with_torcheval(name, *arguments, **options):
+    """Its function of that name as a contender, if it is installed."""
+    if not find_spec("torcheval"):
+        return {}
+    from torcheval.metrics import functional
+
+    return {"torcheval": lambda: float(getattr(functional, name)(*arguments, **options))}
+
+
+def cupy_curve(y_true, scores, weight=None):
+    """The running true and false positives at each distinct score, from 0, as a user of CuPy would find them."""
+    import cupy
+
+    order = cupy.argsort(-cupy.from_dlpack(scores))
+    labels, ordered = cupy.from_dlpack(y_true)[order], cupy.from_dlpack(scores)[order]
+    ends = cupy.append(cupy.nonzero(ordered[1:] != ordered[:-1])[0], len(order) - 1)
+    if weight is None:
+        tp, mass = labels.cumsum()[ends], ends + 1
+    else:
+        weight = cupy.from_dlpack(weight)[order].astype(float)
+        tp, mass = (labels * weight).cumsum()[ends], weight.cumsum()[ends]
+    return cupy.append(0.0, tp), cupy.append(0.0, mass - tp)
+
+
+def cupy_auc(y_true, scores, weight=None):
+    tp, fp = cupy_curve(y_true, scores, weight)
+    return float(((fp[1:] - fp[:-1]) * (tp[1:] + tp[:-1])).sum() / (2 * tp[-1] * fp[-1]))
+
+
 def confusion(one_class):
     import cupy
     import sklearn.metrics
@@ -56,7 +87,6 @@ def confusion(one_class):
 
 
 def auc():
-    import cupy
     import sklearn.metrics
     import torch
     from torchmetrics.functional.classification import binary_auroc
@@ -67,20 +97,119 @@ def auc():
         fpr, tpr, _ = dispatched(partial(sklearn.metrics.roc_curve, drop_intermediate=False), y_true, scores)
         return float(torch.trapezoid(tpr, fpr))
 
-    def with_cupy(labels=cupy.from_dlpack(y_true), scores=cupy.from_dlpack(scores)):  # noqa: B008
-        order = cupy.argsort(-scores)
-        ordered = scores[order]
-        ends = cupy.append(cupy.nonzero(ordered[1:] != ordered[:-1])[0], ROWS - 1)
-        tp = cupy.append(0.0, labels[order].cumsum()[ends])
-        fp = cupy.append(0.0, ends + 1) - tp
-        return float((cupy.diff(fp) * (tp[1:] + tp[:-1])).sum() / (2 * tp[-1] * fp[-1]))
-
     return {
         "gpueval": lambda: gpueval.metrics.roc_auc_score(y_true, scores),
         "torchmetrics": lambda: float(binary_auroc(scores, y_true)),
         "scikit-learn": with_scikit_learn,
-        "cupy": with_cupy,
+        "cupy": partial(cupy_auc, y_true, scores),
     }
+
+
+def average_precision():
+    from torchmetrics.functional.classification import binary_average_precision
+
+    y_true, scores = labelled_scores(ROWS)
+
+    def with_cupy():
+        tp, fp = cupy_curve(y_true, scores)
+        return float(((tp[1:] - tp[:-1]) * tp[1:] / (tp[1:] + fp[1:])).sum() / tp[-1])
+
+    return {
+        "gpueval": lambda: gpueval.metrics.average_precision_score(y_true, scores),
+        "torchmetrics": lambda: float(binary_average_precision(scores, y_true)),
+        "cupy": with_cupy,
+        **with_torcheval("binary_auprc", scores, y_true),
+    }
+
+
+def weighted_auc():
+    import torch
+    from torchmetrics.functional.classification.precision_recall_curve import _binary_clf_curve
+
+    (y_true, scores), weight = labelled_scores(ROWS), uniform(ROWS, seed=2)
+
+    def with_torchmetrics():  # Its AUC takes no weights, but the curve under it does.
+        fp, tp, _ = _binary_clf_curve(scores, y_true, weight.double())
+        return float((torch.trapezoid(tp, fp) + tp[0] * fp[0] / 2) / (tp[-1] * fp[-1]))
+
+    return {
+        "gpueval": lambda: gpueval.metrics.roc_auc_score(y_true, scores, sample_weight=weight),
+        "torchmetrics": with_torchmetrics,
+        "cupy": partial(cupy_auc, y_true, scores, weight),
+        **with_torcheval("binary_auroc", scores, y_true, weight=weight.double()),
+    }
+
+
+def one_vs_rest_auc():
+    import cupy
+    import torch
+    from torchmetrics.functional.classification import multiclass_auroc
+
+    n, classes = max(ROWS // 2000, 500), min(ROWS // 1000, 1000)
+    y_true = torch.arange(n, device=DEVICE) % classes
+    scores = (uniform(n, classes, seed=0) + 0.5 * torch.nn.functional.one_hot(y_true, classes)).softmax(dim=1)
+
+    def with_cupy():  # It ranks all classes in one call, and ignores ties, which are rare here.
+        is_positive = cupy.from_dlpack(y_true)[cupy.argsort(cupy.from_dlpack(scores).T, axis=1)]
+        is_positive = is_positive == cupy.arange(classes)[:, None]
+        positives = is_positive.sum(axis=1)
+        wins = (is_positive * cupy.arange(n)).sum(axis=1) - positives * (positives - 1) // 2
+        return float((wins / (positives * (n - positives))).mean())
+
+    return {
+        "gpueval": lambda: gpueval.metrics.roc_auc_score(y_true, scores, multi_class="ovr"),
+        "torchmetrics": lambda: float(multiclass_auroc(scores, y_true, classes)),
+        "cupy": with_cupy,
+        **with_torcheval("multiclass_auroc", scores, y_true, num_classes=classes),
+    }
+
+
+def tokens():
+    """Labels, bfloat16 logits, and the call that gives their perplexity."""
+    import torch
+
+    length, vocabulary = max(2048 * ROWS // 10**8, 2), min(ROWS // 4, 128_000)
+    y_true = (uniform(8, length, seed=8) * vocabulary).long().clamp(max=vocabulary - 1)
+    logits = torch.stack([(8 * uniform(length, vocabulary, seed=seed)).bfloat16() for seed in range(8)])
+    options = {"task": "multiclass", "num_classes": vocabulary, "class_axis": -1, "from_logits": True}
+    evaluator = gpueval.Evaluator(["perplexity"], **options)
+
+    def with_gpueval():
+        evaluator.update(y_true, logits)
+        return evaluator.compute(reset=True)["perplexity"]
+
+    return y_true, logits, with_gpueval
+
+
+def perplexity():
+    """The results are logarithms, since the peers round the mean loss to bfloat16 before they raise it."""
+    import cupy
+    from torchmetrics.functional.text import perplexity as torchmetrics_perplexity
+
+    y_true, logits, with_gpueval = tokens()
+
+    def with_cupy():
+        total = 0.0
+        for labels, sequence in zip(cupy.from_dlpack(y_true), cupy.from_dlpack(logits), strict=True):
+            shifted = sequence.astype(cupy.float32)
+            shifted -= shifted.max(axis=1, keepdims=True)
+            total += (cupy.log(cupy.exp(shifted).sum(axis=1)) - shifted[cupy.arange(len(labels)), labels]).sum()
+        return math.exp(float(total) / y_true.numel())
+
+    contenders = {
+        "gpueval": with_gpueval,
+        "torchmetrics": lambda: float(torchmetrics_perplexity(logits, y_true)),
+        "cupy": with_cupy,
+        **with_torcheval("perplexity", logits, y_true),
+    }
+    return {name: lambda call=call: math.log(call()) for name, call in contenders.items()}
+
+
+def perplexity_against_a_copy():
+    """Copying half of the logits moves as many bytes as reading them all."""
+    _, logits, with_gpueval = tokens()
+    copy = logits[:4].clone()
+    return {"gpueval": with_gpueval, "device copy": lambda: copy.copy_(logits[:4])}
 
 
 def squared_error():
@@ -165,6 +294,13 @@ CASES = [
     on_gpu("confusion matrix, 1e8 int64 pairs", partial(confusion, one_class=False), goal_seconds=0.75e-3),
     on_gpu("confusion matrix, 1e8 int64 pairs, one class", partial(confusion, one_class=True), goal_seconds=0.75e-3),
     on_gpu("AUC, 1e8 float32", auc, goal=5, goal_seconds=4e-3, agree=True),
+    on_gpu("average precision, 1e8 float32", average_precision, goal=5, agree=True),
+    on_gpu("weighted AUC, 1e8 float32", weighted_auc, goal=5, agree=True),
+    on_gpu("one-vs-rest AUC, 50,000 x 1,000 float32", one_vs_rest_auc, goal=5, agree=True),
+    on_gpu("perplexity, 8 x 2,048 x 128,000 bfloat16", perplexity, agree=True),
+    on_gpu(
+        "perplexity, 8 x 2,048 x 128,000 bfloat16, as a share of copy bandwidth", perplexity_against_a_copy, goal=0.5
+    ),
     on_gpu("MSE, 1e8 float32", squared_error, agree=True),
     on_gpu("MSE, 1e8 float32, as a share of copy bandwidth", squared_error_against_a_copy, goal=0.7),
     on_gpu("stratified 10-fold, 1e8 rows", stratified_folds, goal_seconds=50e-3),

@@ -98,10 +98,35 @@ def tokens(k: int = 50_000) -> Contenders:
     }
 
 
+def small_updates(metric: str) -> Contenders:
+    torch, _, te = _modules()
+    if metric == "mse":
+        batches, options, peer = [(torch.randn(32), torch.randn(32)) for _ in range(1000)], {}, te.MeanSquaredError
+    else:
+        batches, peer = [(torch.randint(10, (32,)), torch.randn(32, 10)) for _ in range(1000)], te.MulticlassAccuracy
+        options = {"num_classes": 10, "from_logits": True}
+    task = "regression" if metric == "mse" else "multiclass"
+    contenders = _loops(batches, lambda: Evaluator([metric], task=task, **options), None, lambda: [peer()])
+    return {name: contenders[name] for name in ("gpueval", "torcheval")}
+
+
+def logit_loss() -> Contenders:
+    torch, *_ = _modules()
+    batches = [(torch.randint(1000, (256,)), torch.randn(256, 1000)) for _ in range(100)]
+    evaluator = partial(Evaluator, ["log_loss"], task="multiclass", num_classes=1000, from_logits=True)
+    return {
+        "gpueval": _loops(batches, evaluator, None, None)["gpueval"],
+        "torch": lambda: sum(torch.nn.functional.cross_entropy(logits, y) for y, logits in batches) / len(batches),
+    }
+
+
 CASES = [
     Case("Loop: 5 count metrics, 1000 batches of 256 x 10", partial(classification, 1000, 10), 5),
     Case("Loop: 5 count metrics, 100 batches of 256 x 1000", partial(classification, 100, 1000), 8),
     Case("Loop: AUC and average precision, 1000 batches of 8192", partial(ranking, 1000), 15),
     Case("Loop: mIoU and Dice, 8 x 19 x 512 x 512", segmentation, 2),
     Case("Loop: accuracy and perplexity, 8 x 512 x 50,000 bfloat16", tokens, 2),
+    Case("Loop: MSE, 1000 batches of 32", partial(small_updates, "mse"), 1),
+    Case("Loop: accuracy, 1000 batches of 32 x 10", partial(small_updates, "accuracy"), 1.2),
+    Case("Loop: log loss, 100 batches of 256 x 1000 logits", logit_loss, 0.5),
 ]
