@@ -1,11 +1,14 @@
-"""Counts, totals and logs in device memory. A batch is one launch, made by the commit, and nothing waits for it."""
+"""Counts, totals and logs in device memory. A batch is one launch, made by the commit, and nothing waits for it.
+
+A commit holds on to its rows, whose memory must outlive the call that queues the kernel.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,17 +28,11 @@ _MOST_SHARED_BYTES = 32 * 1024  # Every GPU allows a block 48 KiB without being 
 _SHARED_BYTES_FOR_COPIES = 15 * 1024  # Four blocks then fit in the 64 KiB of an sm_75 processor.
 _MOST_PER_BLOCK = 2**28  # values, so that 32-bit counts cannot wrap even with several cells for each
 
+Queue = Callable[[Rows], None]  # Queues a kernel for a batch.
+
 
 def _nothing() -> None:
     return None
-
-
-class _Grid(NamedTuple):
-    """What an accumulator adds to a launch."""
-
-    blocks: int
-    arguments: tuple[Array | int, ...]  # The kernel's, after `args` and `faults`.
-    shared_bytes: int = 0
 
 
 class _Launcher:
@@ -46,7 +43,7 @@ class _Launcher:
         self.program: Program | None = None
         self.latest: Launch | None = None
         self.faults: Array = None
-        self.grid: _Grid | None = None  # The accumulator keeps its grid here, and a new launch clears it.
+        self.queue: Queue | None = None  # The latest launch, once the accumulator has bound it.
 
     def prepare(self, program: Program, rows: Rows) -> Launch | None:
         """None if the program must run unfused."""
@@ -58,22 +55,23 @@ class _Launcher:
         else:
             launch = prepare(self.state.driver, self.template, program, rows)
             self.faults = launch and self.state.faults(launch.checks)
-        self.program, self.latest, self.grid = program, None if self.faults is None else launch, None
+        self.program, self.latest, self.queue = program, None if self.faults is None else launch, None
         return self.latest
 
-    def commit(self, launch: Launch, grid: _Grid, rows: Rows, outputs: Sequence[Array] = ()) -> Commit:
-        """The commit holds on to `rows`, whose memory must outlive the call that queues the kernel."""
-        return partial(_queue, self.state, launch, grid, rows, outputs, self.faults)
+    def bind(
+        self, launch: Launch, blocks: int, *members: Array | int, outputs: Sequence[Array] = (), shared_bytes: int = 0
+    ) -> Queue:
+        self.queue = launch.bind(self.state.driver, blocks, (self.faults, *members), outputs, shared_bytes)
+        return self.queue
 
 
-def _queue(state: State, launch: Launch, grid: _Grid, rows: Rows, outputs: Sequence[Array], faults: Array) -> None:
-    driver = state.driver
-    if not driver.is_current():
-        with driver:
-            return _queue(state, launch, grid, rows, outputs, faults)
-    state.join()
-    blocks, arguments, shared_bytes = grid
-    return driver.launch(launch.kernel, blocks, (launch.args(rows, outputs), faults, *arguments), shared_bytes)
+def _commit(state: State, queue: Queue, rows: Rows) -> None:
+    if state.driver.is_current():
+        state.join()
+        queue(rows)
+    else:
+        with state.driver:
+            _commit(state, queue, rows)
 
 
 def _copies(table_bytes: int, worthwhile: int) -> int:
@@ -95,14 +93,13 @@ class CudaCounter(Counter):
             return _nothing
         if (launch := self.launcher.prepare(program, rows)) is None:
             return self._stage_unfused(program, rows)
-        return self.launcher.commit(launch, self.launcher.grid or self._plan(launch), rows)
+        return partial(_commit, self.state, self.launcher.queue or self._bind(launch), rows)
 
-    def _plan(self, launch: Launch) -> _Grid:
+    def _bind(self, launch: Launch) -> Queue:
         values, table_bytes = launch.rows * launch.layout.form.width, self.size * launch.traced.cell_bytes
         blocks = launch.blocks(max(self.state.driver.most_blocks, values // _MOST_PER_BLOCK + 1))
         copies = _copies(table_bytes, 4 * values // blocks // (self.size or 1))
-        self.launcher.grid = _Grid(blocks, (self.mass, self.size, copies), copies * table_bytes)
-        return self.launcher.grid
+        return self.launcher.bind(launch, blocks, self.mass, self.size, copies, shared_bytes=copies * table_bytes)
 
     def _stage_unfused(self, program: Program, rows: Rows) -> Commit:
         batch = Counter(self.backend, self.size)
@@ -143,13 +140,12 @@ class CudaTotals(Totals):
         launch = self.launcher.prepare(program, rows)
         if launch is None or (self.shape and launch.layout.form.width not in (1, self.columns)):
             return super().stage(program, rows)
-        return self.launcher.commit(launch, self.launcher.grid or self._plan(launch), rows)
+        return partial(_commit, self.state, self.launcher.queue or self._bind(launch), rows)
 
-    def _plan(self, launch: Launch) -> _Grid:
+    def _bind(self, launch: Launch) -> Queue:
         tables = min(-(-launch.rows * self.span // launch.traced.tile_rows), self.most_tables)
         self.used_tables = max(self.used_tables, tables)
-        self.launcher.grid = _Grid(tables * self.spans, (self.state.values, self.columns, self.span))
-        return self.launcher.grid
+        return self.launcher.bind(launch, tables * self.spans, self.state.values, self.columns, self.span)
 
     def read(self) -> np.ndarray:
         tables = self.state.read(self.used_tables * self.empty.size)[1].reshape(self.used_tables, *self.empty.shape)
@@ -182,18 +178,15 @@ class CudaLog(Log):
             return self._stage_unfused(program, rows)
         if launch.outputs is not self.outputs or self.size + launch.rows > self.room:
             self._make_room(launch.outputs, launch.rows)
-        write = self.launcher.commit(launch, self.launcher.grid or self._plan(launch), rows, self.buffers)
-        size = min(self.size + launch.rows, self.room)
+        return partial(self._append, self.launcher.queue or self._bind(launch), rows, launch.rows)
 
-        def commit() -> None:
-            write()
-            self.size = size
+    def _append(self, queue: Queue, rows: Rows, most_added: int) -> None:
+        _commit(self.state, queue, rows)
+        self.size = min(self.size + most_added, self.room)
 
-        return commit
-
-    def _plan(self, launch: Launch) -> _Grid:
-        self.launcher.grid = _Grid(launch.blocks(self.state.driver.most_blocks), (self.state.cursor, self.room, 1))
-        return self.launcher.grid
+    def _bind(self, launch: Launch) -> Queue:
+        blocks = launch.blocks(self.state.driver.most_blocks)
+        return self.launcher.bind(launch, blocks, self.state.cursor, self.room, 1, outputs=self.buffers)
 
     def _stage_unfused(self, program: Program, rows: Rows) -> Commit:
         part = self.backend.map(program, rows)
@@ -225,7 +218,7 @@ class CudaLog(Log):
             for new, old in zip(grown, self.buffers if self.size else (), strict=False):
                 new[: self.size] = old[: self.size]
             self.state.release()
-        self.outputs, self.buffers, self.room, self.launcher.grid = outputs, grown, room, None
+        self.outputs, self.buffers, self.room, self.launcher.queue = outputs, grown, room, None
 
     def read(self) -> tuple[Array, ...]:
         size = self.state.read()[0]

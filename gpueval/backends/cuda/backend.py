@@ -130,8 +130,7 @@ class CudaBackend(Backend):
             outputs = [self.xp.empty((launch.rows, *shape), dtype=dtype) for dtype, shape in launch.outputs]
             if sparse:
                 outputs[-1].fill(0)
-            arguments = launch.args(rows, outputs), faults, cursor, launch.rows, 0
-            driver.launch(launch.kernel, launch.blocks(driver.most_blocks), arguments)
+            launch.bind(driver, launch.blocks(driver.most_blocks), (faults, cursor, launch.rows, 0), outputs)(rows)
             if state:
                 state.read()  # raises if a check has failed
             if sparse:

@@ -150,6 +150,6 @@ def _written(backend: CudaBackend, program: Program, rows: Rows, state: State, *
     outputs = [backend.xp.empty(launch.rows, dtype=dtype) for dtype, _ in launch.outputs]
     for output in outputs if blank else ():
         output.data.memset_async(0xFF, output.nbytes)
-    arguments = launch.args(rows, outputs), state.faults(launch.checks), state.cursor, launch.rows, 0
-    driver.launch(launch.kernel, launch.blocks(driver.most_blocks), arguments)
+    members = state.faults(launch.checks), state.cursor, launch.rows, 0
+    launch.bind(driver, launch.blocks(driver.most_blocks), members, outputs)(rows)
     return outputs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -39,7 +39,7 @@ class _Traced:
         self.tile_rows = BLOCK // form.lanes * form.unroll  # What a block takes in one step.
         fields = [*range(ROW_ARRAYS), Rows._fields.index("table")]
         self.fields = [field for field, array in zip(fields, (*form.arrays, form.table), strict=True) if array]
-        self.pack_pointers = struct.Struct(f"{len(self.fields) + len(self.outputs)}Q").pack
+        self.pack_pointers = struct.Struct(f"{len(self.fields)}Q").pack
 
 
 @lru_cache(maxsize=1024, typed=True)  # Programs that are named tuples of different classes can be equal.
@@ -57,20 +57,40 @@ class Launch:
     def __init__(self, traced: _Traced, kernel: object, layout: Layout) -> None:
         self.traced, self.kernel, self.layout = traced, kernel, layout
         self.checks, self.outputs, self.rows = traced.checks, traced.outputs, layout.rows
-        self._fixed = layout.packed + traced.constants
-
-    def args(self, rows: Rows, outputs: Sequence[Array] = ()) -> np.void:
-        """The kernel's `Args`. CuPy passes a scalar by value several times faster than an array of one element."""
-        arrays: tuple[Array, ...] = rows
-        pointers = []  # Plain loops, since a comprehension would cost as much again.
-        for field in self.traced.fields:
-            pointers.append(arrays[field].data.ptr)
-        for output in outputs:
-            pointers.append(output.data.ptr)
-        return np.void(self.traced.pack_pointers(*pointers) + self._fixed)
 
     def blocks(self, most: int) -> int:
         return min(-(-self.rows // self.traced.tile_rows), most)
+
+    def bind(
+        self,
+        driver: Driver,
+        blocks: int,
+        members: Sequence[Array | int | None],
+        outputs: Sequence[Array] = (),
+        shared_bytes: int = 0,
+    ) -> Callable[[Rows], None]:
+        """What queues the kernel for a batch. `members` are those of the template's `Call` that follow `args`.
+
+        All but the batch is packed once, into one argument: CuPy takes time for each, and least for a NumPy scalar.
+        The caller keeps the arrays alive.
+        """
+        traced, kernel = self.traced, self.kernel
+        fields, pack_pointers = traced.fields, traced.pack_pointers
+        rest = _packed(outputs) + self.layout.packed + traced.constants + _packed(members)
+
+        def queue(rows: Sequence[Array]) -> None:
+            pointers = []  # A comprehension would take twice as long as this loop.
+            for field in fields:
+                pointers.append(rows[field].data.ptr)
+            driver.launch(kernel, blocks, (np.void(pack_pointers(*pointers) + rest),), shared_bytes)
+
+        return queue
+
+
+def _packed(items: Sequence[Array | int | None]) -> bytes:
+    """Eight bytes for each: an array's address, an integer, or a null pointer."""
+    words = [item if isinstance(item, int) else 0 if item is None else item.data.ptr for item in items]
+    return struct.pack(f"{len(words)}Q", *words)
 
 
 def prepare(driver: Driver, template: Template, program: Program, rows: Rows) -> Launch | None:

@@ -28,7 +28,15 @@ struct Tally {
   }
 };
 
-KERNEL count(const Args args, u64* faults, double* mass, i64 size, i64 copies) {
+struct Call {
+  Args args;
+  u64* faults;
+  double* mass;
+  i64 size, copies;
+};
+
+KERNEL count(const Call call) {
+  const auto& [args, faults, mass, size, copies] = call;
   extern __shared__ Mass histogram[];  // `size * copies` cells
   for (int i = threadIdx.x; i < size * copies; i += BLOCK) histogram[i] = 0;
   __syncthreads();

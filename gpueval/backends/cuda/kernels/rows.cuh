@@ -7,6 +7,8 @@
 //   load_neighbours(args, first, rows)     the same for UNROLL rows in a row, if CONTIGUOUS
 //   present(args, row)
 //   run(args, row, fault, sink)     checks the row, and hands its results to `sink`
+//
+// Each kernel takes one argument, its `Call`, which `launch.Launch.bind` packs.
 
 constexpr int ROWS_AT_ONCE = BLOCK / LANES;
 

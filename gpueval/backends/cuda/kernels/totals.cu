@@ -82,9 +82,17 @@ INLINE double swap_threads(double value, int bit) {
   return value;
 }
 
+struct Call {
+  Args args;
+  u64* faults;
+  double* tables;
+  i64 columns, span;
+};
+
 // A block covers `span` neighbouring columns, a power of two, and each thread keeps to one of them. Where the totals
 // have no columns, `columns` and `span` are 1.
-KERNEL totals(const Args args, u64* faults, double* tables, i64 columns, i64 span) {
+KERNEL totals(const Call call) {
+  const auto& [args, faults, tables, columns, span] = call;
   const u32 spans = (columns + span - 1) / span, own_table = blockIdx.x / spans;
   const i64 column = blockIdx.x % spans * span + threadIdx.x % (u32)span;
   const i64 step = ROWS_AT_ONCE / (u32)span, tile_rows = step * UNROLL;

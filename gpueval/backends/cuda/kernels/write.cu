@@ -16,7 +16,14 @@ INLINE i64 claim(u64* cursor, u32 wanted) {
   return first + scanned.through - wanted;
 }
 
-KERNEL write_rows(const Args args, u64* faults, u64* cursor, i64 room, i64 append) {
+struct Call {
+  Args args;
+  u64 *faults, *cursor;
+  i64 room, append;
+};
+
+KERNEL write_rows(const Call call) {
+  const auto& [args, faults, cursor, room, append] = call;
   Fault fault;
   constexpr i64 TILE_ROWS = ROWS_AT_ONCE * UNROLL;
   for (i64 start = blockIdx.x * TILE_ROWS; start < args.rows; start += gridDim.x * TILE_ROWS) {
