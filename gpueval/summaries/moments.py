@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.backends import Array, Backend, Rows
+from gpueval.backends.portable.reduction import totals_of_groups
 from gpueval.backends.totals import empty_totals, merge_totals, slots
 from gpueval.inputs.task import Task
 from gpueval.once import once
@@ -87,26 +88,9 @@ class MomentsRecipe:
             group = xp.reshape(backend.ops.columns(values[0]) * n_groups + group[:, None], (-1,))
             present = xp.nonzero(xp.reshape(values[0], (-1,)))[0]
             group, *values = (backend.take(xp.reshape(x, (-1,)), present) for x in (group, *values))
-        weight, *terms = values
-
-        def total(x: Array) -> Array:
-            return backend.bincount(group, size, x * weight)
-
-        mass = backend.bincount(group, size, weight)
-        divisor = xp.where(mass > 0, mass, 1.0)
-        table = [mass, xp.astype(backend.bincount(group, size), xp.float64)]
-        for kind, term in zip(self.kinds, terms, strict=True):
-            if kind in ("sum", "squares"):
-                table.append(total(term))
-            elif kind == "max":
-                table.append(backend.binmax(group, size, term))
-            else:
-                pivot = xp.where(mass > 0, backend.binmax(group, size, term), 0.0)
-                pivot = pivot + total(term - backend.take(pivot, group)) / divisor
-                shifted = term - backend.take(pivot, group)
-                mean = total(shifted) / divisor
-                table += [pivot, mean, total((shifted - backend.take(mean, group)) ** 2)]
-        return GroupTotals(np.arange(n_groups), backend.to_host(xp.stack(table)).reshape(-1, *self.columns, n_groups))
+        kinds = ["sum" if kind == "squares" else kind for kind in self.kinds]  # `per_row` has squared those terms.
+        table = totals_of_groups(backend, kinds, values[1:], values[0], group, size)
+        return GroupTotals(np.arange(n_groups), table.reshape(-1, *self.columns, n_groups))
 
     def no_groups(self) -> GroupTotals:
         return GroupTotals(np.empty(0, np.int64), self.empty(0))

@@ -4,13 +4,13 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from gpueval.backends import HOST, Array, Backend, Rows
-from gpueval.backends.portable.accumulators import Log
-from gpueval.backends.rows import Commit
+from gpueval.backends.portable.accumulators import Counter, Log, Totals
+from gpueval.backends.rows import Commit, Program
 from gpueval.summaries import sparse
 from gpueval.summaries.counts import CountRecipe, GroupCounts, Pairs
 from gpueval.summaries.moments import GroupTotals, MomentsRecipe
@@ -48,9 +48,9 @@ class TableStream:
     def __init__(self, recipe: TableRecipe, capacity: int | None = None) -> None:
         self.recipe, self.capacity = recipe, capacity
         self.size = math.prod(recipe.shape) if isinstance(recipe, CountRecipe) else None
-        self.accumulators: dict[Hashable, Any] = {}
+        self.accumulators: dict[Hashable, Counter | Totals] = {}
         self.logs: dict[Hashable, Log] = {}
-        self.programs: dict[tuple[bool, str], Any] = {}
+        self.programs: dict[tuple[bool, str], Program] = {}
         self.clear()
 
     def clear(self) -> None:
@@ -61,12 +61,16 @@ class TableStream:
         self.held: np.ndarray | None = None  # the ungrouped table of what was merged in
         self.grouped: Any = self.recipe.no_groups()  # `GroupCounts` or `GroupTotals`, to go with the recipe
 
-    def _program(self, hard: bool, variant: str) -> Any:
-        if (hard, variant) not in self.programs:
-            recipe: Any = replace(self.recipe, task=self.recipe.task._replace(hard=hard))
-            wrapper = {"counting": _CountingRows, "grouped": _WithGroups}.get(variant)
-            self.programs[hard, variant] = wrapper(recipe) if wrapper else recipe
-        return self.programs[hard, variant]
+    def _program(self, hard: bool, variant: Literal["plain", "counting", "grouped"]) -> Program:
+        """The same object each time, so that a backend can tell at once that it has seen the program."""
+        if (program := self.programs.get((hard, variant))) is None:
+            program = recipe = replace(self.recipe, task=self.recipe.task._replace(hard=hard))
+            if variant == "grouped":
+                program = _WithGroups(recipe)
+            elif variant == "counting" and isinstance(recipe, CountRecipe):
+                program = _CountingRows(recipe)
+            self.programs[hard, variant] = program
+        return program
 
     def stage(self, backend: Backend, rows: Rows, hard: bool = False) -> Commit:
         if rows.group is not None:
@@ -83,14 +87,15 @@ class TableStream:
 
         def commit() -> None:
             add()
-            self.rows += math.prod(rows.shape)
+            self.rows += math.prod(rows.y_true.shape[: rows.axes])
 
         return commit
 
-    def _open(self, backend: Backend) -> Any:
-        recipe: Any = self.recipe
-        opened = backend.totals(recipe.kinds, recipe.columns) if self.size is None else backend.counter(self.size + 1)
-        return self.accumulators.setdefault(backend.place, opened)
+    def _open(self, backend: Backend) -> Counter | Totals:
+        recipe = self.recipe
+        if isinstance(recipe, CountRecipe):  # One more cell counts the rows.
+            return self.accumulators.setdefault(backend.place, backend.counter(math.prod(recipe.shape) + 1))
+        return self.accumulators.setdefault(backend.place, backend.totals(recipe.kinds, recipe.columns))
 
     def stage_sparse(self, rows: Rows) -> Commit:
         """As `stage`, for labels in CSR matrices."""
