@@ -1,4 +1,4 @@
-"""Packed ranking, and the passes over plain vectors, against NumPy."""
+"""Ranking by keys, and the passes over plain vectors, against NumPy."""
 
 import ml_dtypes
 import numpy as np
@@ -60,6 +60,18 @@ def test_rank_with_absent_rows_and_with_weights(cuda):
     assert isinstance(assert_same_ranking(cuda, Rows(labels, np.where(mask, scores, np.nan), mask=mask)), Keyed)
     assert_same_ranking(cuda, Rows(labels, scores, mask=np.zeros(N, bool)))
     assert_same_ranking(cuda, Rows(labels, scores, weight=rng.integers(0, 4, N) / 4))
+
+
+def test_more_blocks_than_a_block_has_threads(on_cupy, monkeypatch):
+    """As on a large GPU, where a block needs two rounds to add up the shares before its own."""
+    monkeypatch.setattr(on_cupy.backend.driver, "most_blocks", 528)
+    rng, n = np.random.default_rng(2), 1792 * 260
+    rows = Rows(rng.integers(0, 2, n), rng.integers(0, 200, n).astype(np.float32), group=(rng.random(n) > 0.002) * 1)
+    expected = HOST.rank_groups(rows, 2)
+    with on_cupy.backend as backend:
+        found = backend.rank_groups(placed(on_cupy, rows), 2)
+    assert found.blocks == 260
+    np.testing.assert_array_equal(found.twice_wins(), expected.twice_wins())
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,15 @@ def test_binary_metrics(warm_cost, binary):
     assert_within(warm_cost(lambda: m.roc_auc_score(y, score, sample_weight=weight)), 3, 8, 100, 28)
 
 
+def test_a_long_sort_is_not_spent_on_labels_that_must_be_read_again(binary, on_cupy, monkeypatch):
+    (y, score, _), driver, sorted_ = binary, on_cupy.backend.driver, []
+    sort = driver.sort
+    monkeypatch.setattr(driver, "sort", lambda keys: sorted_.append(keys.size) or sort(keys))
+    monkeypatch.setattr("gpueval.backends.cuda.keys._LONG_SORT", 1000)
+    assert m.roc_auc_score(2 * y[:1000] - 1, score[:1000]) == m.roc_auc_score(y[:1000].get(), score[:1000].get())
+    assert sorted_ == [1000]
+
+
 def test_evaluate(warm_cost, binary):
     y, score, _ = binary
     assert_within(warm_cost(lambda: gpueval.evaluate(y, score, task="binary")), 10, 25, scratch_bytes=20)
