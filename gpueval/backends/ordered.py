@@ -109,7 +109,8 @@ class Ordered:
                 if len(wanted := wanted[(wanted > low) & (wanted <= high)]):
                     mass = steps[1 + row] if row < 2 else steps.tp + steps.fp
                     places.append(backend.to_host(xp.searchsorted(mass, backend.asarray(wanted))))
-            found, values = np.zeros((6, len(index := np.unique(np.concatenate(places))))), term and term(xp, steps)
+            index, values = np.unique(np.concatenate(places)), None if term is None else term(xp, steps)
+            found = np.zeros((6, len(index)))
             if len(index):
                 columns = [*steps[:5], *([] if values is None else [backend.cumulative(values)])]
                 index = backend.asarray(index)

@@ -136,6 +136,16 @@ def test_a_heavy_group_does_not_round_away_a_light_one(on):
         assert_ranks(backend.rank_groups(rows, 3), segments)
 
 
+def test_each_group_s_last_step_reaches_its_total(on):
+    random = np.random.default_rng(6)
+    labels, scores, groups = random.integers(0, 2, N), random.random(N, np.float32), np.arange(N) % 40
+    with on.backend as backend:
+        rows = Rows(*(unaligned(on, x) for x in (labels, scores, random.random(N))), group=unaligned(on, groups))
+        ordered = backend.rank_groups(rows, 40)
+        found = ordered.score_at(ordered.positives + ordered.negatives)
+    np.testing.assert_array_equal(found, scores.reshape(-1, 40).min(axis=0))
+
+
 def test_a_class_s_mass_changes_only_at_its_own_rows(on):
     random = np.random.default_rng(4)
     labels, weights = random.integers(0, 2, N), random.lognormal(0, 3, N)

@@ -26,6 +26,8 @@ class _Block(NamedTuple):
 
 
 class PackedSegments(Ordered):
+    """Keys that ascend within each segment, with or without weights."""
+
     def __init__(self, backend: NumpyBackend, found: SortedKeys) -> None:
         assert found.edges is not None
         self.backend, self.layout, self.keys, self.weight, self.edges = backend, *found[:3], found.edges
@@ -76,10 +78,12 @@ class PackedSegments(Ordered):
             positive = weight * labels.astype(bool)
 
             def running(part: np.ndarray, totals: np.ndarray) -> np.ndarray:
-                unit = unit_for(totals[block.segments[::-1]])  # so that a heavy segment cannot round away the next
-                return self.backend.range_sums(part * unit.repeat(np.diff(edges)), start, stops)[0] / unit.repeat(
-                    counts
-                )
+                totals = totals[block.segments[::-1]]
+                unit = unit_for(totals)  # on a common scale, a heavy segment cannot round away the next
+                (scaled,) = self.backend.range_sums(part * unit.repeat(np.diff(edges)), start, stops)
+                # The totals were added up in another order, and each segment must end on its own exactly.
+                complete, totals = scaled >= scaled[first[1:] - 1].repeat(counts), totals.repeat(counts)
+                return np.where(complete, totals, np.minimum(scaled / unit.repeat(counts), totals))
 
             tp, fp = running(positive, self.positives), running(weight - positive, self.negatives)
         before = np.empty((2, len(tp)))
@@ -112,8 +116,7 @@ class PackedSegments(Ordered):
         """From the sum of the positives' places, as for one ranking."""
         keys, starts = self.keys[block.span], block.edges[:-1]
         positives = self.positives[block.segments].astype(np.int64)
-        places = keys & 1
-        places = places * np.arange(len(keys), dtype=np.uint32 if len(keys) < 2**32 else np.uint64)
+        places = (keys & 1) * np.arange(len(keys), dtype=np.uint32 if len(keys) < 2**32 else np.uint64)
         wins = np.add.reduceat(places, starts, dtype=np.int64) - positives * starts - positives * (positives - 1) // 2
         change = keys[1:] ^ keys[:-1]
         change[starts[1:] - 1] = 2  # no tie reaches into the next segment
