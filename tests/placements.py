@@ -106,7 +106,7 @@ class Jax(Placement):
     def convert(self, values):
         import jax
 
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             array = jax.device_put(values, jax.devices(self.platform)[0])
         return array if np.array_equal(np.asarray(array), values, equal_nan=values.dtype.kind == "f") else values
 

@@ -29,8 +29,9 @@ KERNEL_TESTS = [f"tests/backends/cuda/test_{name}.py" for name in ("accumulators
 _ON_SOFTWARE = "import tests.device; tests.device.start(for_torch=True)\n"
 _SMALL_SIZES = "import bench.cases.gpu as cases; cases.ROWS, cases.STEPS = 20_000, 5\n"
 _FIND_MISSING = """
-import importlib.metadata, sys
-missing = [name for name in sys.argv[1:] if not list(importlib.metadata.distributions(name=name))]
+import importlib.util, sys
+modules = {"scikit-learn": "sklearn", "pytest-xdist": "xdist"}
+missing = [name for name in sys.argv[1:] if not importlib.util.find_spec(modules.get(name, name.replace("-", "_")))]
 sys.exit(f"These packages are missing: {', '.join(missing)}." if missing else 0)
 """
 _DESCRIBE_MACHINE = """
@@ -97,15 +98,18 @@ class Runner:
         return self.pytest(backends, "-n", workers, "-m", "not gpu", "-k", " or ".join([*backends, *also]), *paths)
 
     def sanitizer(self, tool: str) -> dict:
-        if self.rehearsal or not shutil.which("compute-sanitizer"):
-            return {"result": "unavailable", "output": "This needs a real GPU, and compute-sanitizer on PATH."}
+        tests = ["cupy-no-pool"], "-k", "cupy-no-pool", *KERNEL_TESTS
+        if self.rehearsal:  # The software device makes checks of both kinds by itself.
+            return self.pytest(*tests)
+        if not shutil.which("compute-sanitizer"):
+            return {"result": "unavailable", "output": "compute-sanitizer is not on PATH."}
         # Libraries probe the driver with calls that are meant to fail, so those are not errors.
         under = ("compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no")
         status, output = self.run([*under, sys.executable, "-c", "import cupy; cupy.arange(4).get()"])
         if status and time.monotonic() < self.deadline:
             return {"result": "unavailable", "output": output[-2000:]}
         ours = f"--kernel-name=regex=^({'|'.join(kernel_names())})$"
-        return self.pytest(["cupy-no-pool"], "-k", "cupy-no-pool", *KERNEL_TESTS, under=(*under, ours))
+        return self.pytest(*tests, under=(*under, ours))
 
     def benchmark(self) -> dict:
         """A missed goal is recorded, and does not fail the check."""
@@ -145,9 +149,9 @@ def check(runner: Runner) -> dict:
     record = {"date": datetime.date.today().isoformat(), "rehearsal": runner.rehearsal}
     record |= json.loads(output.splitlines()[-1])
     libraries = ["cupy", "torch-cuda"]
-    with_jax, marks = (libraries, "gpu and not real_gpu") if runner.rehearsal else ([*libraries, "jax-gpu"], "gpu")
+    jax, marks = ("jax", "gpu and not real_gpu") if runner.rehearsal else ("jax-gpu", "gpu")
     steps = {
-        "suite": lambda: runner.suite(with_jax, "tests", also=("test_sharded",)),
+        "suite": lambda: runner.suite([*libraries, jax], "tests", also=("test_sharded",)),
         "side streams": lambda: runner.suite(
             ["cupy-side-stream", "torch-side-stream"], "tests/backends", "tests/evaluator"
         ),

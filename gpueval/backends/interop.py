@@ -28,8 +28,10 @@ def plain_tensor(tensor: Any) -> Any:
         tensor = _unwrapped(torch, tensor)
     if tensor.requires_grad:
         tensor = tensor.detach()
-    if not _has_memory(tensor) or tensor.is_nested or tensor.is_quantized:
-        tensor = _dense(torch, tensor)
+    if tensor.is_nested or not _has_memory(tensor):
+        raise ValueError(_why_unreadable(torch, tensor))
+    if tensor.is_quantized:
+        return tensor.dequantize()
     return tensor.resolve_conj().resolve_neg() if tensor.is_neg() or tensor.is_conj() else tensor
 
 
@@ -57,14 +59,12 @@ def _has_memory(tensor: Any) -> bool:
         return False
 
 
-def _dense(torch: Any, tensor: Any) -> Any:
+def _why_unreadable(torch: Any, tensor: Any) -> str:
     if tensor.is_nested:
-        raise ValueError("A nested tensor is not rectangular. Pad it and pass a mask, or join its rows.")
-    if tensor.is_quantized:
-        return tensor.dequantize()
-    if tensor.layout is not torch.strided:
-        return tensor.to_dense()
-    raise ValueError(
+        return "A nested tensor is not rectangular. Pad it and pass a mask, or join its rows."
+    if tensor.layout is not torch.strided:  # Its dense form may be far too large for memory.
+        return f"A tensor with the layout {tensor.layout} is not dense. Call .to_dense(), or pass a SciPy matrix."
+    return (
         "This tensor has no values in memory: it is a meta tensor, its storage was freed, or it belongs to a "
         "transform such as torch.vmap or torch.func.grad. Call gpueval outside any transform."
     )

@@ -52,11 +52,11 @@ RESOLVED = {
     "parameter": lambda on: torch.nn.Parameter(on(PREDICTED)),
     "subclass with methods": lambda on: on(PREDICTED).as_subclass(WithMethods),
     "result of a collective": lambda on: awaited(on(PREDICTED)),
-    "sparse": lambda on: torch.from_numpy(PREDICTED).to_sparse().to(on.device),
 }
 REFUSED = {
     "does not hold its values": wrapper,
     "storage was freed": freed,
+    "sparse_coo is not dense": lambda x: x.cpu().to_sparse().to(x.device),
     "not rectangular": lambda x: torch.nested.as_nested_tensor(x[None]),
 }
 

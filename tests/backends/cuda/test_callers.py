@@ -51,6 +51,27 @@ def test_the_matrix_product_is_numpys(on_cupy, shapes):
     np.testing.assert_allclose(found.get(), left @ right, rtol=1e-12, strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_list_of_device_arrays_is_read_as_their_stack(cuda, dtype):
+    scores = np.array([[0.75, 0.25], [0.5, 0.5], [0.125, 0.875]])
+    labels, rows = list(cuda([0, 1, 1])), list(cuda(scores, dtype))
+    expected = sklearn.log_loss([0, 1, 1], scores)
+    for y_pred in (rows, [list(row) for row in rows], [row[1] for row in rows]):
+        assert gpueval.metrics.log_loss(labels, y_pred) == pytest.approx(expected, rel=1e-12)
+    with pytest.raises(ValueError, match="differ in shape"):
+        gpueval.metrics.log_loss(labels, [*rows[:2], rows[2][:1]])
+
+
+def test_dasks_threads_wait_for_the_callers_stream(on_cupy):
+    array = pytest.importorskip("dask.array")
+    from gpueval.integrations.dask import evaluate
+
+    with on_cupy.side_stream():
+        chunks = [array.from_array(on_cupy.late(x), chunks=100, asarray=False, name=False) for x in (Y, SCORES)]
+        report = evaluate(*chunks, task="binary", metrics=["roc_auc"])
+    assert report["roc_auc"] == pytest.approx(AUC, rel=1e-14)
+
+
 class CopiesItsColumn:
     """A model that queues work of its own, and makes its predictions on the current GPU."""
 
