@@ -1,19 +1,20 @@
 """The arithmetic that row programs do on scores: thresholds, the top classes, softmax and losses from logits."""
 
-from typing import Any
+from types import ModuleType
 
 from gpueval.backends import Array
+from gpueval.backends.portable.ops import Ops
 from gpueval.checks import LARGEST, NOT_NAN, Check
 from gpueval.once import once
 
 _TOP_LOGIT = Check("each row's greatest logit must be finite", -LARGEST, LARGEST)
 
 
-def sigmoid(xp: Any, logit: Array) -> Array:
+def sigmoid(xp: Ops | ModuleType, logit: Array) -> Array:
     return 1.0 / (1.0 + xp.exp(-logit))
 
 
-def reaches(xp: Any, score: Array, threshold: float | tuple[float, ...]) -> Array:
+def reaches(xp: Ops, score: Array, threshold: float | tuple[float, ...]) -> Array:
     """Is each score, which is not NaN, at least the threshold? A tuple holds one threshold for each column.
 
     The threshold is not rounded to the scores' dtype.
@@ -23,12 +24,12 @@ def reaches(xp: Any, score: Array, threshold: float | tuple[float, ...]) -> Arra
     return xp.wide(score) >= threshold
 
 
-def _loss_at(xp: Any, log_odds_against: Array) -> Array:
+def _loss_at(xp: Ops, log_odds_against: Array) -> Array:
     """Minus the log of a probability, from the float64 log of the odds against it. Tiny losses keep their precision."""
     return xp.clip(log_odds_against, 0.0, None) + xp.log1p(xp.exp(-xp.abs(log_odds_against)))
 
 
-def binary_logit_loss(xp: Any, logit: Array, y_true: Array) -> Array:
+def binary_logit_loss(xp: Ops, logit: Array, y_true: Array) -> Array:
     """Minus the log of the probability that each logit gives to its float64 label, which is 0 or 1."""
     return _loss_at(xp, xp.wide(logit) * (1.0 - 2.0 * y_true))
 
@@ -36,7 +37,7 @@ def binary_logit_loss(xp: Any, logit: Array, y_true: Array) -> Array:
 class ClassScores:
     """A block of rows with a score for each class. Each view is checked and computed once."""
 
-    def __init__(self, xp: Any, name: str, scores: Array, width: int) -> None:
+    def __init__(self, xp: Ops, name: str, scores: Array, width: int) -> None:
         self.xp, self.name, self.scores, self.width = xp, name, scores, width
 
     @once
@@ -78,13 +79,17 @@ class ClassScores:
 
     @once
     def log_softmax(self) -> Array:
-        """Accurate enough to rank by: confident rows stay distinct, and equal rows tie in any column order."""
+        """The log of the softmax, in float64 and accurate enough to rank by.
+
+        The classes below the top are summed apart from it, so that confident rows stay distinct. That sum is taken in
+        integers, so that rows with the same logits tie whatever the order of their columns.
+        """
         xp, shifted = self.xp, self._shifted
         is_top = shifted == 0.0
         others = xp.where(is_top, -xp.inf, shifted)
         second = xp.max(others, axis=-1)
         second = xp.where(second > -xp.inf, second, 0.0)
-        unit = 2.0 ** (62 - self.width.bit_length())  # integers sum alike in every order
+        unit = 2.0 ** (62 - self.width.bit_length())
         total = xp.sum(xp.astype(xp.exp(others - second[:, None]) * unit, xp.int64), axis=-1)
         tops = xp.sum(xp.astype(is_top, xp.int64), axis=-1)
         return shifted - xp.log1p(xp.wide(total) / unit * xp.exp(second) + xp.wide(tops - 1))[:, None]

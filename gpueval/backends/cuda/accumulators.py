@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_SHARED_BYTES = 32 * 1024  # Every GPU allows a block 48 KiB without being asked.
 _SHARED_BYTES_FOR_COPIES = 15 * 1024  # Four blocks then fit in the 64 KiB of an sm_75 processor.
-_MOST_PER_BLOCK = 2**28  # values, so that 32-bit counts cannot wrap even with several cells for each
+_MOST_PER_BLOCK = 2**28  # With no more values than this, a block's 32-bit counts cannot overflow.
 
 Queue = Callable[[Rows], None]  # Queues a kernel for a batch.
 
@@ -75,7 +75,10 @@ def _commit(state: State, queue: Queue, rows: Rows) -> None:
 
 
 def _copies(table_bytes: int, worthwhile: int) -> int:
-    """How many copies of its histogram a block keeps in shared memory: a power of two, or none."""
+    """How many copies of its histogram a block keeps in shared memory: a power of two, or none.
+
+    More copies keep atomic additions apart. Past `worthwhile`, clearing and summing them costs more than that saves.
+    """
     fitting = max(_SHARED_BYTES_FOR_COPIES // (table_bytes or 1), table_bytes <= _MOST_SHARED_BYTES)
     return 1 << min(fitting, worthwhile, WARP).bit_length() >> 1
 
@@ -117,7 +120,10 @@ class CudaCounter(Counter):
 
 
 class CudaTotals(Totals):
-    """A table per block. Batches that ran unfused are in `parts`, on the host."""
+    """Each block adds to a table of its own, and `read` merges them. Unfused batches are in `parts`, on the host.
+
+    A block covers `span` columns, so a table takes `spans` blocks.
+    """
 
     def __init__(self, backend: CudaBackend, kinds: tuple[str, ...], shape: tuple[int, ...]) -> None:
         super().__init__(backend, kinds, shape)
@@ -126,7 +132,7 @@ class CudaTotals(Totals):
         self.span = min(1 << (self.columns - 1).bit_length(), BLOCK)
         self.spans = max(-(-self.columns // self.span), 1)
         self.most_tables = max(backend.driver.most_blocks // self.spans, 1)
-        self.used_tables = 0  # `clear` leaves this alone, since a captured graph goes on using them
+        self.used_tables = 0  # `clear` leaves this alone, since a captured graph goes on using them.
         self.state = State(backend.driver, self.most_tables * self.empty.size)
         self.launcher = _Launcher(self.state, Total(tuple(kinds), tuple(shape)))
 
@@ -149,7 +155,7 @@ class CudaTotals(Totals):
 
     def read(self) -> np.ndarray:
         tables = self.state.read(self.used_tables * self.empty.size)[1].reshape(self.used_tables, *self.empty.shape)
-        if not tables[:, 0].all():
+        if not tables[:, 0].all():  # A table with no weight holds zeros, which are not the maxima of no rows.
             tables[:, 2:] = np.where(tables[:, :1] > 0, tables[:, 2:], self.empty[2:])
         if self.parts or not self.used_tables:
             tables = np.concatenate([tables, [super().read()]])

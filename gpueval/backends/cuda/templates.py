@@ -10,26 +10,29 @@ from gpueval.backends.cuda.tracer import Tracer
 from gpueval.backends.cuda.values import FLOAT32, FLOAT64, INT64, ROWS, Untraceable, Value, convert, lift, stored_type
 from gpueval.backends.totals import empty_totals, slots
 
-Output = tuple[np.dtype, tuple[int, ...]]  # an array that the kernel fills: its dtype, and the shape of one row
+Output = tuple[np.dtype, tuple[int, ...]]  # The dtype of an array that the kernel fills, and the shape of one row.
 
 
 class Fused(NamedTuple):
+    """What a template needs in order to take a program's results."""
+
     statements: list[Statement]
-    definitions: str = ""
+    definitions: str = ""  # The constants and types that the template's file expects.
     outputs: tuple[Output, ...] = ()
-    cell_bytes: int = 0  # of a histogram in shared memory
+    cell_bytes: int = 0  # The size of one cell of a histogram in shared memory.
 
 
 class Template:
     file: ClassVar[str]
     kernel: ClassVar[str]
-    takes_neighbours: ClassVar[bool] = False  # may a thread take neighbouring rows, and so load them together?
+    takes_neighbours: ClassVar[bool] = False  # May a thread take neighbouring rows, and so load them together?
 
     @property
     def by_column(self) -> bool:
         return False
 
     def fuse(self, result: Any, present: Value | None) -> Fused:
+        """Take the traced program's `result`, whose type each template declares. `present` is None if all rows are."""
         raise NotImplementedError
 
 
@@ -37,7 +40,7 @@ class Template:
 class Count(Template):
     file, kernel, takes_neighbours = "count.cu", "count", True
 
-    def fuse(self, result: Any, present: Value | None) -> Fused:
+    def fuse(self, result: list[tuple[Value, Value | None]], present: Value | None) -> Fused:
         weighted = any(weight is not None for _, weight in result)
         statements = []
         for pair, (cell, weight) in enumerate(result):
@@ -58,14 +61,14 @@ class Total(Template):
     def by_column(self) -> bool:
         return bool(self.shape)
 
-    def fuse(self, result: Any, present: Value | None) -> Fused:
+    def fuse(self, result: tuple[list[Value], Value | None], present: Value | None) -> Fused:
         terms, weight = result
         if len(terms) != len(self.kinds) or any(term.shape != (ROWS, *self.shape) for term in terms):
             raise Untraceable("terms that do not match the totals")
         values = [lift(value, FLOAT64) for value in [*terms, *([] if weight is None else [weight])]]
         mass = "1.0" if weight is None else f"{{{len(terms)}}}"
         counted = f"{mass} > 0" if weight is not None and weight.varies else "true"
-        row = [mass, "0.0"]  # the totals of one row, which the sink counts by itself
+        row = [mass, "0.0"]  # This is the table of totals for one row. The sink fills in the number of rows.
         for number, kind in enumerate(self.kinds):
             term = f"{{{number}}}"
             sums = {"sum": [f"{term} * {mass}"], "squares": [f"{term} * {term} * {mass}"]}
@@ -79,9 +82,9 @@ class Total(Template):
 @dataclass(frozen=True)
 class Write(Template):
     file, kernel = "write.cu", "write_rows"
-    flag_present: bool = False  # where rows can be absent, add a last output that is true for the others
+    flag_present: bool = False  # If rows can be absent, add a last output that is true for the others.
 
-    def fuse(self, result: Any, present: Value | None) -> Fused:
+    def fuse(self, result: tuple[Value, ...], present: Value | None) -> Fused:
         values = [*result, *([present] if self.flag_present and present is not None else [])]
         statements = []
         for number, value in enumerate(values):

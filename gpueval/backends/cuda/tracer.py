@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpueval.backends.cuda.functions import FUNCTIONS, equal, score_key
 from gpueval.backends.cuda.values import (
     BOOL,
     FLOAT32,
     FLOAT64,
-    FUNCTIONS,
     INT64,
     ROWS,
     UINT64,
@@ -20,7 +20,6 @@ from gpueval.backends.cuda.values import (
     broadcast,
     c_type,
     convert,
-    equal,
     from_single,
     lift,
     pick,
@@ -36,10 +35,12 @@ _NAMES |= {"isdtype": np.isdtype, "finfo": np.finfo, "iinfo": np.iinfo} | _DTYPE
 
 _LOWEST = {"i32": "(i32)0x80000000u", "double": "-infinity()", "i64": "(i64)SIGN_BIT", "u64": "0"}
 _HIGHEST = {"double": "infinity()", "i64": "(i64)~SIGN_BIT", "u64": "~0ULL"}
-_GREATEST_MAGNITUDE = {NOT_NAN: 0x7F800000, FINITE: 0x7F7FFFFF}  # as the bits of a float32
+_GREATEST_MAGNITUDE = {NOT_NAN: 0x7F800000, FINITE: 0x7F7FFFFF}  # These are the bits of float32s.
 
 
 class Requirement(NamedTuple):
+    """A check that a program asked for. Where `passes` is false, the kernel reports `value`."""
+
     argument: str
     check: Check
     passes: Value
@@ -47,7 +48,7 @@ class Requirement(NamedTuple):
 
 
 class LookupTable(NamedTuple):
-    """Stands for `rows.table`, which is only for `lookup`."""
+    """Stands in for `rows.table`, which a program may only pass to `lookup`."""
 
     dtype: np.dtype
     shape: tuple[int, ...]
@@ -66,7 +67,7 @@ def loaded(dtype: np.dtype, shape: tuple[Any, ...], code: str, *operands: Value)
 
 
 class Tracer:
-    device = "cpu"  # where a program's constants are made
+    device = "cpu"  # A program's constants are NumPy arrays.
 
     def __init__(self) -> None:
         self.requirements: list[Requirement] = []
@@ -162,13 +163,10 @@ class Tracer:
         if not scores.varies:
             self.require(argument, NOT_NAN, scores)
             return lift(0, INT64).reshaped((ROWS,))
-        if scores.single is not None:
-            number, key = "i32", Value(INT64, scores.shape, "score_key((u32){})", scores.single)
-        else:
-            key = Value(INT64, scores.shape, "score_key({})", scores) if scores.dtype.kind == "f" else scores
-            number = c_type(comparable_dtype(key.dtype))
+        key = score_key(scores) if scores.dtype.kind == "f" else scores
+        number = "i32" if scores.single is not None else c_type(comparable_dtype(key.dtype))
         highest = Reduction(f"Highest<{number}>", key, _LOWEST[number])
-        if scores.dtype.kind == "f":  # NaN has the highest key, so one test serves the whole row
+        if scores.dtype.kind == "f":  # NaN has the highest key, so one test serves the whole row.
             passes = Value(BOOL, (ROWS,), "is_number({}.key)", highest)
             self.requirements.append(Requirement(argument, NOT_NAN, passes, lift(math.nan, FLOAT64)))
         return Value(INT64, (ROWS,), "{}.column", highest)
@@ -214,7 +212,7 @@ class Tracer:
 
 
 def comparable_dtype(dtype: np.dtype) -> np.dtype:
-    """Floats are compared as float64, since CuPy takes float32 subnormals for zero."""
+    """The dtype that orders these values exactly. It is never float32, whose subnormals CuPy takes for zero."""
     return dtype if dtype == UINT64 else INT64 if dtype.kind in "biu" else FLOAT64
 
 

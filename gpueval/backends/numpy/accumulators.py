@@ -1,25 +1,24 @@
 """Counts and logs that are updated in place."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from gpueval.backends.numpy.threads import each, get_num_threads
 from gpueval.backends.portable.accumulators import Counter, Log
-from gpueval.backends.portable.blocks import load_block
+from gpueval.backends.portable.blocks import Index, load_block
 from gpueval.backends.rows import Commit, Program, Rows
 
 _MOST_CELLS_PER_THREAD = 1 << 21
 
 
-def _scatter(mass: np.ndarray, pairs: Sequence[tuple[np.ndarray, Any]]) -> None:
+def _scatter(mass: np.ndarray, pairs: Sequence[tuple[np.ndarray, np.ndarray | None]]) -> None:
     for cell, weight in pairs:
         if cell.ndim > 1:
             cell, weight = cell.ravel(), None if weight is None else np.broadcast_to(weight, cell.shape).ravel()
         if weight is None:
             np.add.at(mass, cell, 1.0)
-        elif mass.size <= cell.size:  # a subtotal per block keeps rounding from building up
+        elif mass.size <= cell.size:  # A subtotal for each block keeps rounding from building up.
             mass += np.bincount(cell, weight, mass.size)
         else:
             np.add.at(mass, cell, weight)
@@ -37,13 +36,13 @@ class NumpyCounter(Counter):
             pairs = program(backend.ops, block) if block and len(block.y_true) else ()
             return lambda: _scatter(self.mass, pairs)
 
-        def count(share: Sequence[Any]) -> np.ndarray:
+        def count(share: Sequence[Index | None]) -> np.ndarray:
             mass = np.zeros(self.size)
             for block in backend.blocks(rows, share):
                 _scatter(mass, program(backend.ops, block))
             return mass
 
-        # Fixed shares, so that weighted sums repeat to the last bit.
+        # Each thread takes the same blocks on every run, so that weighted sums repeat to the last bit.
         shares = min(get_num_threads(), len(indices) // 2) if self.size <= _MOST_CELLS_PER_THREAD else 1
         masses = each(count, [indices[start::shares] for start in range(shares)], least=2)
 
@@ -66,13 +65,13 @@ class NumpyLog(Log):
         part = self.backend.map(program, rows)
         size = self._size_with(len(part[0]) if part else 0)
         if part and (not self.buffers or size > len(self.buffers[0])):
-            room = self.capacity or 4 * size  # pages that are never written cost nothing
+            room = self.capacity or 4 * size  # Pages that are never written take no memory.
             grown = tuple(np.empty((room, *values.shape[1:]), values.dtype) for values in part)
             for new, old in zip(grown, self.read(), strict=False):
                 new[: self.size] = old
             self.buffers = grown
         for buffer, values in zip(self.buffers, part, strict=False):
-            buffer[self.size : size] = values  # past the end of the log until the commit
+            buffer[self.size : size] = values  # These rows are not in the log until the commit raises its size.
         return lambda: setattr(self, "size", size)
 
     def read(self) -> tuple[np.ndarray, ...]:

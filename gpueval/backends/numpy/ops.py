@@ -10,10 +10,10 @@ from gpueval.backends.portable.ops import Ops
 from gpueval.checks import FINITE, NOT_NAN, BadValue, Check
 
 _UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
-_FEW_COLUMNS = 32  # NumPy pays per row along a short last axis, so such blocks are stored column by column
-_MANY_ROWS = 1024
-_DOT = 128  # values in each dot product: NumPy releases the GIL only for many, and BLAS starts threads for a long one
-_SMALL = 1 << 13  # values, below which `argmin` is quicker than `min`, for having less to set up
+_FEW_COLUMNS = 32  # NumPy pays for each row of a short last axis, so such blocks are stored column by column.
+_MANY_ROWS = 1024  # From here on, transposing a block costs less than that.
+_DOT = 128  # Dot products are this short because BLAS starts threads for a long one, and NumPy frees the GIL for many.
+_SMALL = 1 << 13  # Up to this many values `argmin` is quicker than `min`, which has more to set up.
 _ONES = np.ones(8, np.float32)  # a float32 sum of this many terms is right to 4e-7 in any order
 _LEAST_PLAIN_SUM = 1e-20  # above this, the exponentials that underflow in float32 are too small to matter
 
@@ -96,10 +96,11 @@ class NumpyOps(Ops):
             by_class = scores.T if scores.strides[0] == scores.itemsize else np.ascontiguousarray(scores.T)
             top = by_class.max(axis=0)
             self.require(argument, NOT_NAN, top)
+            # Numbering the columns backwards makes the greatest number among the top scores the lowest column.
             countdown = (by_class == top).view(np.uint8) * np.arange(k, 0, -1, dtype=np.uint8)[:, None]
             return (k - countdown.max(axis=0)).astype(np.int64)
-        column = scores.argmax(1)
-        self.require(argument, NOT_NAN, scores if k <= _FEW_COLUMNS else self.pick(scores, column))  # argmax finds NaN
+        column = scores.argmax(1)  # It takes NaN for the greatest, so checking the chosen scores is enough.
+        self.require(argument, NOT_NAN, scores if k <= _FEW_COLUMNS else self.pick(scores, column))
         return column
 
     def exp_sum(self, scores: np.ndarray, left_out: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

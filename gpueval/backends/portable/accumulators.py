@@ -7,11 +7,12 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpueval.backends.portable.blocks import load_block
+from gpueval.backends.portable.ops import Ops
 from gpueval.backends.portable.reduction import totals_of_block
 from gpueval.backends.rows import Array, Commit, Program, Rows
 from gpueval.backends.totals import empty_totals, merge_totals
@@ -78,7 +79,7 @@ class Totals:
                 self._extend(parts, wave)
         return lambda: self._extend(self.parts, parts)
 
-    def _reduce(self, program: Program, xp: Any, block: Rows) -> np.ndarray:
+    def _reduce(self, program: Program, xp: Ops, block: Rows) -> np.ndarray:
         return totals_of_block(self.backend, self.kinds, self.shape, block.y_true.shape[0], *program(xp, block))
 
     def _extend(self, parts: list[np.ndarray], more: list[np.ndarray]) -> None:

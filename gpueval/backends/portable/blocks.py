@@ -2,10 +2,14 @@
 
 import itertools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from gpueval.backends.portable.ops import Ops
 from gpueval.backends.rows import ROW_ARRAYS, Array, Rows
 from gpueval.checks import MASK, WEIGHT
+
+if TYPE_CHECKING:
+    from gpueval.backends.portable.backend import Backend
 
 Index = tuple[Any, ...]
 
@@ -40,7 +44,7 @@ def presence(
     return present
 
 
-def load_block(xp: Any, backend: Any, rows: Rows, index: Index | None) -> Rows:
+def load_block(xp: Ops, backend: "Backend", rows: Rows, index: Index | None) -> Rows:
     """The present rows at `index` (None for all), flattened to one axis, with their weights checked and widened."""
     y_true, y_pred, weight, mask, group, cells, ignore, axes, _, _ = rows
     if weight is mask is group is cells is ignore is index is None and axes == 1 and y_pred is not None:

@@ -45,7 +45,7 @@ class Ops:
         return self.astype(x, self.float64, copy=False)
 
     def comparable(self, x: Array) -> Array:
-        """`x` in the cheapest dtype that the namespace orders exactly. Only to be compared with itself."""
+        """`x` in the cheapest dtype that the namespace orders exactly. It is for comparisons, not for arithmetic."""
         return x if self.isdtype(x.dtype, "real floating") else self.astype(x, self.int64, copy=False)
 
     def sum_of_products(self, a: Array, b: Array) -> Array:

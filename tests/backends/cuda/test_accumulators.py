@@ -196,3 +196,22 @@ def test_fused_and_unfused_batches_share_their_state(cuda):
     rows = Rows(np.arange(5), np.ones(5, np.float32))
     with cuda.backend as backend:
         assert after_both(backend, placed(cuda, rows)) == after_both(HOST, rows)
+
+
+def test_each_batch_is_read_by_its_own_size_layout_and_program(cuda):
+    """An accumulator remembers its latest launch, which must serve no batch that differs from it."""
+    codes = np.random.default_rng(0).integers(0, 4, 3000)
+    forward, backward = cells_below(4), lambda xp, rows: [(3 - xp.astype(rows.y_true, xp.int64), None)]
+    views = [slice(900), slice(900), slice(1, 901), slice(5), slice(1), slice(None, 1800, 2), slice(None)]
+    steps = [(forward, codes, view) for view in views]
+    steps += [(backward, codes, views[-1]), (backward, codes.astype(np.int8), views[-1]), (forward, codes, views[0])]
+    with cuda.backend as backend:
+        counter, expected = backend.counter(4), HOST.counter(4)
+        for program, values, view in steps:
+            found = added(counter, program, [Rows(placed(cuda, Rows(values)).y_true[view])])
+            assert found.tolist() == added(expected, program, [Rows(values[view])]).tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint64, np.int8, np.float32])
+def test_a_negative_label_to_ignore_suits_every_dtype(cuda, dtype):
+    assert_same_counts(cuda, 200, cells_below(200), Rows(np.array([0, 156, 1, 1]).astype(dtype), ignore=-100))

@@ -77,7 +77,7 @@ def test_each_column_has_its_own_threshold(cuda, columns):
 
 @pytest.mark.parametrize("dtype", [*FLOATS, np.int8])
 @pytest.mark.parametrize("columns", [2, 16, 31, 33, 301, 4099])
-def test_the_top_classes_with_ties_and_extremes_in_any_layout(on_cupy, dtype, columns):
+def test_the_top_classes_with_ties_and_extremes_in_any_layout(cuda, dtype, columns):
     rng = np.random.default_rng(columns)
     ascending = np.arange(-8, 8, dtype=dtype) if dtype is np.int8 else extremes(dtype)
     ascending = ascending[ascending.astype(float).argsort()]
@@ -86,11 +86,11 @@ def test_the_top_classes_with_ties_and_extremes_in_any_layout(on_cupy, dtype, co
     scores[-1, :-1], scores[-1, -1] = ascending[-2], ascending[-1]
     label = rng.integers(0, columns, len(scores))
     expected = HOST.map(ranks, Rows(label, scores))
-    with on_cupy.backend as backend:
-        layouts = [shifted(on_cupy, scores, by) for by in (0, 1, 7)]
-        layouts += [device_array(on_cupy, scores.T.copy()).T, device_array(on_cupy, scores[:, ::-1].copy())[:, ::-1]]
+    with cuda.backend as backend:
+        layouts = [shifted(cuda, scores, by) for by in (0, 1, 7)]
+        layouts += [device_array(cuda, scores.T.copy()).T, device_array(cuda, scores[:, ::-1].copy())[:, ::-1]]
         for on_device in layouts:
-            found = backend.map(ranks, Rows(on_cupy(label), on_device))
+            found = backend.map(ranks, Rows(device_array(cuda, label), on_device))
             np.testing.assert_array_equal([backend.to_host(values) for values in found], expected)
 
 
@@ -129,13 +129,13 @@ def test_a_check_refuses_exactly_the_values_outside_its_range(on_cupy, dtype, ch
 
 
 @pytest.mark.parametrize("n", [1, 6, 4099])
-def test_totals_of_vectors_are_the_same_to_the_bit_at_any_alignment(on_cupy, n):
+def test_totals_of_vectors_are_the_same_to_the_bit_at_any_alignment(cuda, n):
     def program(xp, rows):
         return [xp.wide(rows.y_true) * xp.wide(rows.y_pred)], rows.weight
 
     rng = np.random.default_rng(n)
     rows = Rows(rng.integers(1, 9, n), rng.random(n, np.float32), rng.random(n).astype(np.float16), np.arange(n) != 2)
-    with on_cupy.backend as backend:
-        moved = [Rows(*(shifted(on_cupy, x, by) for x in rows[:4])) for by in (0, 1, 2)]
+    with cuda.backend as backend:
+        moved = [Rows(*(shifted(cuda, x, by) for x in rows[:4])) for by in (0, 1, 2)]
         found = [added(backend.totals(("sum",)), program, [each]).tolist() for each in moved]
     assert found[0] == found[1] == found[2] == pytest.approx(added(HOST.totals(("sum",)), program, [rows]), rel=1e-12)

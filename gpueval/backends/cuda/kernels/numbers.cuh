@@ -39,7 +39,7 @@ INLINE u32 widen_float16(u16 bits) {
 INLINE u32 widen_bfloat16(u16 bits) { return (u32)bits << 16; }
 
 // Signed keys that order floats as their values do, with -0.0 equal to 0.0. Minus infinity has the lowest key of all,
-// so a NaN with the sign bit wraps round, and every NaN is above infinity. values.py has the same keys for constants.
+// so a NaN with the sign bit wraps round, and every NaN is above infinity. functions.py has the same keys for constants.
 INLINE i32 score_key(u32 bits) { return (i32)(((i32)bits < 0 ? 0x80000000u - bits : bits) - (1u << 23)); }
 INLINE i64 score_key(double x) {
   return (i64)(((i64)bits_of(x) < 0 ? SIGN_BIT - bits_of(x) : bits_of(x)) - (1ULL << 52));
