@@ -27,6 +27,7 @@ def every_template():
         added(backend.counter(columns), lambda xp, rows: [(xp.best("y", rows.y_true), rows.weight)], [rows])
         added(backend.totals(("spread",)), lambda xp, rows: ([xp.sum(xp.wide(rows.y_true), axis=-1)], None), [rows])
         added(backend.log(), lambda xp, rows: (rows.y_true - xp.max(rows.y_true, axis=-1)[:, None],), [rows])
+        added(backend.log(), lambda xp, rows: xp.exp_sum(rows.y_true, xp.best("y", rows.y_true)), [rows])
     added(backend.totals(("sum", "max"), (4100,)), lambda xp, rows: ([xp.wide(rows.y_true)] * 2, None), [rows])
     for dtype in (np.float32, np.float64):
         backend.rank(Rows(backend.asarray(np.arange(2)), backend.asarray(np.ones(2, dtype)))).table()
