@@ -142,3 +142,17 @@ def test_a_version_1_histogram_loads():
     loaded.update(y_true[45:], scores[45:])
     fresh.update(y_true, scores)
     assert loaded.compute() == fresh.compute()
+
+
+def cubic_error(xp, y_true, y_pred):
+    """The pickle of version 1 names this function."""
+    return xp.abs(y_true - y_pred) ** 3
+
+
+def test_a_version_1_pickle_opens():
+    """It holds the rows [0, 1, 1], [0.5, 0.45, 0.25] in the groups a, b, a. Never rewrite the file."""
+    loaded = pickle.loads(SAVED.with_name("saved_evaluator_v1.pickle").read_bytes())
+    loaded.update([0], [0.0], groups=["b"])
+    expected = {"f2": 0.5, "dice": 0.5, "auc": 0.5, "ece": 0.2, "own": (0.5**3 + 0.55**3 + 0.75**3) / 4}
+    assert loaded.compute() == pickle.loads(pickle.dumps(loaded)).compute() == pytest.approx(expected)
+    assert [group["dice"] for group in loaded.report().groups.values()] == [0, 1]

@@ -161,3 +161,15 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch, moment):
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "100MB"}):
         assert_same_report(evaluate(**chunked(options, 50_000)), gpueval.evaluate(**options))
     assert killed[0]
+
+
+def test_a_failed_evaluation_leaves_nothing_on_the_workers(client):
+    before, options = held_keys(client), large()
+    options["y_pred"] = {"good": options["y_pred"], "bad": options["y_pred"] * np.nan}
+    with pytest.raises(ValueError, match="NaN") as caught:
+        evaluate(**chunked(options, 100_000))
+    deadline = time.monotonic() + 10
+    while held_keys(client) - before:
+        assert time.monotonic() < deadline, client.has_what()
+        time.sleep(0.02)
+    assert caught.tb

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import sklearn.metrics
 from sklearn.datasets import make_classification, make_multilabel_classification
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV, KFold, TunedThresholdClassifierCV, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 
 import gpueval
@@ -106,3 +107,29 @@ def test_what_cannot_score():
     for name in ("confusion_matrix", "f1_per_class", "neg_accuracy"):
         with pytest.raises(ValueError, match=r"cannot score|not a loss"):
             gpueval.scorer(name)
+    with pytest.raises(ValueError, match="needs groups"):
+        gpueval.scorer("group_auc")
+
+
+def test_a_class_that_the_estimator_never_saw_has_probability_zero():
+    y, model = np.array([0, 1, 0, 1, 0, 2]), DummyClassifier()
+    scores = gpueval.model_selection.cross_val_score(model, y[:, None], y, scoring="neg_log_loss", cv=KFold(3))
+    assert scores[-1] == pytest.approx((np.log(0.5) + np.log(2.0**-52)) / 2)
+
+
+def test_a_multiclass_gini_scorer():
+    arguments = fitted(LogisticRegression(), 3)
+    expected = 2 * sklearn.metrics.get_scorer("roc_auc_ovr")(*arguments) - 1
+    assert gpueval.scorer("gini_macro")(*arguments) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("positive", ["g", "h"])
+def test_a_scorer_tunes_a_threshold(positive):
+    _, X, y = fitted(LogisticRegression(), 2)
+    y, theirs = np.array(["g", "h"])[y], sklearn.metrics.make_scorer(sklearn.metrics.f1_score, pos_label=positive)
+    ours, theirs = (
+        TunedThresholdClassifierCV(LogisticRegression(), scoring=scoring, thresholds=9, cv=2).fit(X, y)
+        for scoring in (gpueval.scorer("f1", pos_label=positive), theirs)
+    )
+    assert (ours.best_threshold_, ours.best_score_) == pytest.approx((theirs.best_threshold_, theirs.best_score_))
+    assert ours.predict(X).tolist() == theirs.predict(X).tolist()
