@@ -11,7 +11,7 @@ from gpueval.evaluator import migration
 from gpueval.evaluator import state as stored
 from gpueval.evaluator.sync import gathered, world_size
 from gpueval.inputs.groups import GroupIds, arrays_in
-from gpueval.inputs.reader import read
+from gpueval.inputs.layouts import read_one
 from gpueval.inputs.task import TASKS, Task
 from gpueval.inputs.thresholds import with_threshold
 from gpueval.specs.calling import presented
@@ -159,21 +159,23 @@ class Evaluator:
         """
         with locate(y_pred, y_true, sample_weight, mask, *(() if groups is None else arrays_in(groups))) as backend:
             group = None if groups is None else self._groups.ids(backend, groups)
-            batch = {"y_pred": y_pred}
-            for predictions in read(
-                backend, self._expected, y_true, batch, sample_weight, mask=mask, group=group, headings=self._headings
-            ):
-                self._set.require_fit(predictions)
-                task = predictions.task
-                target = self if task.hard and task.kind == "multiclass" else self._with_width(task.width)
-                try:
-                    target._rows.add(backend, predictions.rows, task.hard)
-                except ValueError as error:
-                    if self.sync is None or world_size(self.sync) == 1:
-                        raise
-                    self._pending = self._pending or str(error)  # raising on one rank would leave the others waiting
-                else:
-                    self._set, self._rows, self._headings = target._set, target._rows, predictions.headings
+            batch = read_one(
+                backend, self._expected, y_true, y_pred, sample_weight, None, None, mask, group, self._headings
+            )
+            if batch is None:
+                return
+            self._set.require_fit(batch)
+            task, target = batch.task, self
+            if task.width != self._set.task.width and not (task.hard and task.kind == "multiclass"):
+                target = self._with_width(task.width)
+            try:
+                target._rows.add(backend, batch.rows, task.hard)
+            except ValueError as error:
+                if self.sync is None or world_size(self.sync) == 1:
+                    raise
+                self._pending = self._pending or str(error)  # raising on this rank alone would leave the others waiting
+            else:
+                self._set, self._rows, self._headings = target._set, target._rows, batch.headings
 
     def _of_all_ranks(self) -> Self:
         """This evaluator; or, in a job of several processes, a new one that holds every rank's rows."""

@@ -61,14 +61,18 @@ def _rectangular(name: str, x: Any) -> np.ndarray:
     return array
 
 
+def _is_tensor(x: Any) -> bool:
+    return hasattr(x, "__dlpack__") and not isinstance(x, (np.ndarray, np.generic))
+
+
 def _of_list(name: str, items: Sequence[Any]) -> np.ndarray:
     first = items[0] if items else None
     if type(first) is float:
         with suppress(TypeError, OverflowError):  # knowing the dtype saves NumPy's pass to discover it
             return np.asarray(typed_array("d", items))
-    elif hasattr(first, "__dlpack__") and not isinstance(first, np.ndarray):
+    elif _is_tensor(first):
         return _stacked(name, items)
-    elif isinstance(first, (list, tuple)) and first and library_of(first[0]) in ("torch", "cupy"):
+    elif isinstance(first, (list, tuple)) and first and _is_tensor(first[0]):
         items = [_of_list(name, row) for row in items]
     array = _rectangular(name, items)
     # NumPy turns a number or a NaN among strings into text.
@@ -180,7 +184,7 @@ def mismatch(names: tuple[str, str], first: Array, second: Array, hint: str = ""
 
 def require_countable(backend: Backend, weight: Array) -> None:
     """Integer weights give integer counts, which float64 must hold exactly."""
-    if backend.kind(weight) == "i" and backend.extent(weight)[1] * math.prod(weight.shape) > EXACT_INTEGERS:
+    if backend.extent(weight)[1] * math.prod(weight.shape) > EXACT_INTEGERS:
         xp = backend.xp
         may_overflow = float(xp.sum(backend.ops.wide(weight))) > 2 * EXACT_INTEGERS
         if may_overflow or int(xp.sum(xp.astype(weight, xp.int64))) > EXACT_INTEGERS:

@@ -23,7 +23,7 @@ from gpueval.inputs.labels import (
 )
 from gpueval.inputs.predictions import Argument, Expected, PositiveRule
 
-_SMALL = 1 << 16  # rows for which a wrong guess at the labels' range costs less than a look at a sample
+FEW_ROWS = 1 << 16  # rows for which a wrong guess at the labels' range costs less than a look at a sample
 _SAMPLE = 2048
 FEW_CLASSES = 16
 _WIDEST_MATRIX, _WIDEST_TALLIES = 2048, 1 << 20  # ranges of labels that are counted without being renumbered
@@ -53,7 +53,7 @@ def range_of_labels(backend: Backend, rows: Rows, all_pairs: bool, guess: bool) 
     Counting over a range needs no sort to discover the classes.
     """
     (y_true, y_pred), n = rows[:2], rows.y_true.shape[0]
-    if guess and n <= _SMALL:
+    if guess and n <= FEW_ROWS:
         return range(FEW_CLASSES)
     extremes = backend.extent(y_true[:: n // _SAMPLE]) if guess else backend.extent(y_true) + backend.extent(y_pred)
     if not all(abs(x) < EXACT_INTEGERS and x == int(x) for x in extremes):
@@ -86,6 +86,12 @@ class _Found(NamedTuple):
             if not present:
                 raise no_rows()
         return cls(side.name, codes, seen, present)
+
+    def codes_among(self, backend: Backend, classes: list[Any]) -> Array:
+        """Each row's place in `classes`. Any other label gets the place after the last."""
+        if self.seen == classes:
+            return self.codes
+        return renumber(backend, self.codes, np.append(positions(self.seen, classes), -1) % (len(classes) + 1))
 
     def require_among(self, classes: Sequence[Any], given: bool) -> None:
         places = positions(self.present, classes)
@@ -247,10 +253,9 @@ def multiclass_classes(
             _refuse_other_spellings(found)
             if scores:
                 classes = _classes_of_columns(expected, scores, classes, _union(backend, truth, found, present=True))
-        for side in found if not expected.all_pairs else ():
+        for side in found if scores or (labels and not expected.all_pairs) else ():
             side.require_among(classes, given=bool(labels))
-        other = len(classes)  # the code of labels that are not classes
-        codes = [renumber(backend, x.codes, np.append(positions(x.seen, classes), -1) % (other + 1)) for x in found]
+        codes = [side.codes_among(backend, classes) for side in found]
         coded = Coded([*classes, None] if labels and expected.all_pairs else classes, codes)
     for model in scores:
         if model.values.shape[1] != len(coded.classes):

@@ -121,6 +121,8 @@ def read_labels(backend: Backend, name: str, x: Any) -> Labels:
     codes, values = _dictionary(name, x)
     if values is None:
         return Labels(numbers(backend, name, codes))
+    if values.dtype.kind in "US":  # which are in order, and have no missing value
+        return Labels(backend.asarray(codes), values)
     present = np.array([not is_missing(value) for value in values], bool)
     has_gaps = not present.all() or bool(codes.size and codes.min() < 0)
     if values.dtype == object and _fit_a_dtype(values[present], has_gaps):
@@ -130,7 +132,7 @@ def read_labels(backend: Backend, name: str, x: Any) -> Labels:
         names, places = np.unique(values[present], return_inverse=True)
     except TypeError as error:
         raise ValueError(f"{name} mixes labels of different kinds: {listed(values[present])}.") from error
-    recode = np.full(len(values) + 1, np.nan) if has_gaps else np.zeros(len(values), np.min_scalar_type(-len(values)))
+    recode = np.full(len(values) + 1, np.nan) if has_gaps else np.zeros(len(values), np.int64)
     recode[: len(values)][present] = places
     return Labels(backend.asarray(recode.take(codes)), names)
 
@@ -149,7 +151,7 @@ def encode(backend: Backend, labels: Labels, usable: Array = None) -> Encoded:
         kept, distinct = backend.factorize(values[usable])
         codes = with_absent_rows(backend, kept, usable, distinct.shape[0])
     elif names is not None and backend.kind(values) == "i":
-        return Encoded(values, names)
+        return Encoded(backend.xp.astype(values, backend.xp.int64, copy=False), names)
     else:
         codes, distinct = backend.factorize(values)
     classes = backend.to_host(distinct)

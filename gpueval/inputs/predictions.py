@@ -68,6 +68,7 @@ class Predictions(NamedTuple):
     headings: list[Any] | None = None  # the names of the label or output columns, if a frame gave any
     is_range: bool = False  # are `classes` a range of integers around the labels, of which some may not occur?
     without_guess: Callable[[], Predictions] | None = None  # the same rows, if a label shows `classes` to be wrong
+    by_layout: bool = False  # did the arguments' shapes and dtypes alone decide all this?
     keys: Mapping[str, Encoded] = MappingProxyType({})  # the rows' "by", "groups" and "clusters"
 
     @property

@@ -4,7 +4,6 @@ It converts each argument, settles the task, lines up the shapes and the named c
 """
 
 import math
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -33,6 +32,7 @@ class _Call(NamedTuple):
     hard: list[bool]  # for each model, are its predictions labels?
     labels: list[Any] | None
     pos_label: Any
+    by_layout: bool  # has no value been looked at so far?
 
 
 def read(
@@ -47,6 +47,7 @@ def read(
     mask: Any = None,
     group: Array = None,
     headings: list[Any] | None = None,
+    guess: bool = True,
 ) -> list[Predictions]:
     """Each model's predictions, with the same classes; none for an empty batch.
 
@@ -59,7 +60,7 @@ def read(
     models = [_convert(backend, expected, name, x, numeric) for name, x in y_preds.items()]
     if 0 in truth.values.shape and 0 in models[0].values.shape:
         return []
-    if "scipy.sparse" in sys.modules and (is_sparse(y_true) or any(map(is_sparse, y_preds.values()))):
+    if is_sparse(y_true) or any(map(is_sparse, y_preds.values())):
         truth, *models = _sparse_or_dense(backend, expected, [truth, *models], stay=mask is None)
     weight = None if sample_weight is None else numbers(backend, "sample_weight", sample_weight)
     labels = None if labels is None else label_list("labels", labels)
@@ -80,13 +81,15 @@ def read(
     rows = [
         _line_up(backend, expected, kind, truth, *pair, weight, mask, group) for pair in zip(models, hard, strict=True)
     ]
-    if weight is not None and not (expected.is_batch and backend.defers):
+    counts = weight is not None and backend.kind(weight) == "i"
+    if counts and not (expected.is_batch and backend.defers):
         require_countable(backend, rows[0].weight)
 
-    call = _Call(backend, expected, kind, truth, models, rows, hard, labels, pos_label)
+    by_layout = not counts and (len(tasks) == 1 or (expected.y_pred != "either" and not expected.one_hot))
+    call = _Call(backend, expected, kind, truth, models, rows, hard, labels, pos_label, by_layout)
     if kind == "binary":
-        return _binary(call, expected.guess)
-    return _multiclass(call, expected.guess) if kind == "multiclass" else _columns(call, headings)
+        return _binary(call, guess and expected.guess)
+    return _multiclass(call, guess and expected.guess) if kind == "multiclass" else _columns(call, headings)
 
 
 # Arguments
@@ -287,7 +290,7 @@ def _with_codes(call: _Call, rows: list[Rows], codes: list[Array]) -> list[Rows]
     """The rows with the codes of `y_true`, and then of each model that holds labels."""
     predicted = iter(codes[1:])
     return [
-        own._replace(y_true=codes[0], y_pred=next(predicted) if hard else own.y_pred)
+        Rows._make((codes[0], next(predicted) if hard else own.y_pred, *own[2:]))
         for own, hard in zip(rows, call.hard, strict=True)
     ]
 
@@ -297,28 +300,31 @@ def _sides_with_labels(call: _Call) -> list[Argument]:
 
 
 def _binary(call: _Call, guess: bool) -> list[Predictions]:
-    backend, expected, _, truth, models, rows, hard, labels, pos_label = call
+    backend, expected, _, truth, models, rows, hard, labels, pos_label, _ = call
     if expected.is_batch:
-        return _predictions(call, (0, 1), rows)
+        return _predictions(call, (0, 1), rows, by_layout=call.by_layout)
     if guess and truth.names is None and labels is None and pos_label in (None, 1):
-        return _predictions(call, (0, 1), rows, without_guess=partial(_exactly, _binary, call))
-    find = partial(finding.binary_classes, backend, expected, weight=rows[0].weight, labels=labels, pos_label=pos_label)
-    classes, codes = find(_sides_with_labels(call))
+        return _predictions(
+            call, (0, 1), rows, without_guess=partial(_exactly, _binary, call), by_layout=call.by_layout
+        )
+    weight = rows[0].weight
+    classes, codes = finding.binary_classes(backend, expected, _sides_with_labels(call), weight, labels, pos_label)
     if expected.y_pred == "either" and not (expected.from_logits or expected.raw_scores):
         now_hard = [own or finding.floats_are_labels(backend, x, classes) for x, own in zip(models, hard, strict=True)]
         if now_hard != hard:
-            classes, codes = find(_sides_with_labels(call := call._replace(hard=now_hard)))
+            return _binary(call._replace(hard=now_hard), guess)
     return _predictions(call, classes, _with_codes(call, rows, codes))
 
 
 def _multiclass(call: _Call, guess: bool) -> list[Predictions]:
-    backend, expected, _, _, models, rows, hard, labels, _ = call
+    backend, expected, _, _, models, rows, hard, labels, _, _ = call
     classes: Sequence[Any]
     if expected.is_batch:
         classes = range(rows[0].width)  # of predicted labels, only the stream knows how many classes there are
     elif span := expected.guess and hard[0] and _range(call, guess):
+        unseen = call.by_layout and guess and rows[0].weight is None and rows[0].shape[0] <= finding.FEW_ROWS
         retry = partial(_exactly, _multiclass, call) if guess else None
-        return _predictions(call, span, rows, True, span.start, is_range=True, without_guess=retry)
+        return _predictions(call, span, rows, True, span.start, is_range=True, without_guess=retry, by_layout=unseen)
     else:
         scores = [model for model, own in zip(models, hard, strict=True) if not own]
         classes, codes = finding.multiclass_classes(
@@ -329,9 +335,8 @@ def _multiclass(call: _Call, guess: bool) -> list[Predictions]:
         if model.headings and not hard[place]:
             order = class_columns(model.name, model.headings, classes)
             rows[place] = rows[place]._replace(y_pred=_reordered(backend, rows[place].y_pred, order))
-    return _predictions(
-        call, classes, rows, observed=not expected.is_batch and all(hard) and (not labels or expected.all_pairs)
-    )
+    observed = not expected.is_batch and all(hard) and (not labels or expected.all_pairs)
+    return _predictions(call, classes, rows, observed, by_layout=call.by_layout and expected.is_batch)
 
 
 def _range(call: _Call, guess: bool) -> range | None:
@@ -351,4 +356,4 @@ def _columns(call: _Call, headings: list[Any] | None) -> list[Predictions]:
     kind, labels, width = call.kind, call.labels, call.rows[0].width
     if labels is not None and (kind == "regression" or len(labels) != width):
         raise ValueError(f"labels names classes or label columns, and does not fit this {kind} task of width {width}.")
-    return _predictions(call, labels or range(width), call.rows, headings=headings)
+    return _predictions(call, labels or range(width), call.rows, headings=headings, by_layout=call.by_layout)

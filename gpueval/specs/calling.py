@@ -6,8 +6,8 @@ import numpy as np
 
 from gpueval.backends import Backend, locate
 from gpueval.checks import BadValue
+from gpueval.inputs.layouts import read_one
 from gpueval.inputs.predictions import Expected, Predictions
-from gpueval.inputs.reader import read
 from gpueval.inputs.task import BINARY, MULTICLASS, MULTILABEL, REGRESSION
 from gpueval.summaries.in_memory import InMemory
 from gpueval.summaries.plan import Formula
@@ -32,14 +32,13 @@ def compute(
 ) -> Any:
     """Read the arguments, and apply the formula with its `options`. The reader gets `classes` and `positive`."""
     with locate(y_pred, y_true, sample_weight) as backend:
-        (predictions,) = read(backend, expected, y_true, {expected.names[1]: y_pred}, sample_weight, classes, positive)
-        return apply(formula, predictions, options)
+        return apply(formula, read_one(backend, expected, y_true, y_pred, sample_weight, classes, positive), options)
 
 
+@np.errstate(all="ignore")  # formulas divide first, and then deal with what was undefined
 def apply(formula: Formula, predictions: Predictions, options: dict[str, Any]) -> Any:
     try:
-        with np.errstate(all="ignore"):  # formulas divide first, and then deal with what was undefined
-            return presented(predictions.backend, formula(InMemory(predictions), **options))
+        return presented(predictions.backend, formula(InMemory(predictions), **options))
     except BadValue as error:
         if not (predictions.without_guess and error.check.integer):
             raise

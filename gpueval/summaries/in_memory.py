@@ -48,7 +48,8 @@ class _RowCounts:
 
 class InMemory(Summaries):
     def __init__(self, predictions: Predictions) -> None:
-        self.predictions, self.confusions = predictions, dict[bool, Confusion]()
+        self.predictions = predictions
+        self.confusions: dict[bool, Confusion] = {}
         self.backend, self.task, self.classes, self.rows = predictions[:4]
 
     def _table(self, recipe: TableRecipe) -> np.ndarray:

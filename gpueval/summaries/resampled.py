@@ -10,6 +10,7 @@ import numpy as np
 
 from gpueval.backends import Array, Backend, Rows
 from gpueval.backends.ordered import Ordered, StepTable, sort_rows
+from gpueval.backends.totals import mean_and_spread
 from gpueval.once import once
 from gpueval.summaries.counts import CountRecipe
 from gpueval.summaries.moments import MomentsRecipe
@@ -121,8 +122,8 @@ def _totalled(backend: Backend, recipe: MomentsRecipe, rows: Rows) -> Callable[[
                 present = xp.where(counts[:, :, None] > 0, next(greatest), -xp.inf)
                 slots.append(backend.to_host(xp.max(present, axis=1)).T)
             else:
-                mean, squares = next(sums) / mass, next(sums)
-                spread = squares - mean**2 * mass
+                total, squares = next(sums), next(sums)
+                mean, spread, _ = mean_and_spread(mass, total, squares)
                 slots += [
                     backend.to_host(next(pivot))[:, None] + 0 * mean,
                     mean,
