@@ -1,6 +1,6 @@
 """The types of the public arguments and results, for type checkers and editors."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -35,6 +35,10 @@ class Array(Protocol):
     def __truediv__(self, other: "Operand", /) -> "Array": ...
     def __rtruediv__(self, other: "Operand", /) -> "Array": ...
     def __pow__(self, other: "Operand", /) -> "Array": ...
+    def __eq__(self, other: object, /) -> "Array": ...  # type: ignore[override]
+    def __ne__(self, other: object, /) -> "Array": ...  # type: ignore[override]
+    def __or__(self, other: "Operand", /) -> "Array": ...
+    def __and__(self, other: "Operand", /) -> "Array": ...
     def __lt__(self, other: "Operand", /) -> "Array": ...
     def __le__(self, other: "Operand", /) -> "Array": ...
     def __gt__(self, other: "Operand", /) -> "Array": ...
@@ -55,6 +59,18 @@ class Convertible(Protocol):
     def __array__(self) -> object: ...
 
 
+class Estimator(Protocol):
+    """A model that can be fitted, by scikit-learn's conventions."""
+
+    def fit(self, *args: Any, **kwargs: Any) -> object: ...
+
+
+class Splitter(Protocol):
+    """A source of (train, test) row numbers, of gpueval's or scikit-learn's."""
+
+    def split(self, *args: Any, **kwargs: Any) -> Iterable[tuple[Any, Any]]: ...
+
+
 ArrayLike: TypeAlias = Shaped | Convertible | Sequence[object]
 Operand: TypeAlias = Shaped | float
 Label: TypeAlias = Hashable  # a class or a group: a number, a string, a date and so on
@@ -63,6 +79,7 @@ Models: TypeAlias = ArrayLike | Mapping[Any, ArrayLike]  # one model's predictio
 Threshold: TypeAlias = float | ArrayLike | Mapping[Any, float | ArrayLike]
 CostMatrix: TypeAlias = ArrayLike | Mapping[tuple[Any, Any], float]
 Seed: TypeAlias = "int | np.integer[Any] | np.random.Generator | np.random.RandomState | None"
+Splits: TypeAlias = int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
 Result: TypeAlias = Any  # of a metric that is chosen by name: a float, or an `Array` if it has several values
 
 TaskKind: TypeAlias = Literal["binary", "multiclass", "multilabel", "regression"]

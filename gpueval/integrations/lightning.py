@@ -66,6 +66,10 @@ class EvaluatorCallback(Callback):
     loaders, in time for `ModelCheckpoint`, `EarlyStopping` and schedulers. The sanity check is not counted, nor are
     the rows that a `DistributedSampler` repeats. If `sync` is unset, the trainer's ranks are combined.
 
+    Args:
+        evaluator: The evaluator that the steps update.
+        prog_bar: Whether the results also show in the progress bar.
+
     Attributes:
         results: The latest loop's results under their logged names, with full precision and whole arrays.
 

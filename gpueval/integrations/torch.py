@@ -19,6 +19,11 @@ class EvalSampler(DistributedSampler):
     The defaults are those of the process group at the time of use, so it can be built before the group is. Being a
     `DistributedSampler`, it is not sharded again by Lightning.
 
+    Args:
+        dataset: The evaluation set, which must have a length.
+        num_replicas: The number of ranks.
+        rank: This process's rank.
+
     Examples:
         >>> [list(EvalSampler(range(5), num_replicas=2, rank=rank)) for rank in (0, 1)]
         [[0, 2, 4], [1, 3]]
@@ -64,6 +69,12 @@ def padding_mask(sampler: DistributedSampler) -> torch.Tensor:
     """One boolean for each index that this rank's `sampler` yields: false where it repeats a row, as padding.
 
     Split it by the batch size and pass the pieces as `mask=`, where every rank must take equal steps (FSDP).
+
+    Args:
+        sampler: The sampler that pads.
+
+    Returns:
+        A boolean vector on the CPU, as long as the sampler.
 
     Examples:
         >>> padding_mask(DistributedSampler(range(5), num_replicas=2, rank=1))

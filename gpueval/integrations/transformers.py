@@ -30,6 +30,9 @@ def compute_metrics(evaluator: Evaluator, shift: bool = False) -> Callable[..., 
         evaluator: The metrics and the task.
         shift: Score position t of the predictions against label t + 1, as a causal language model needs.
 
+    Returns:
+        The function, which gives a float for each metric, or for each value of one that has several.
+
     Examples:
         >>> import numpy as np
         >>> function = compute_metrics(Evaluator(["accuracy"], task="binary", from_logits=True))

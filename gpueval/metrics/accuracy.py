@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gpueval.backends import Array
 from gpueval.checks import listed, warn
 from gpueval.inputs.arrays import library_of, option_array
 from gpueval.inputs.labels import label_list
@@ -14,6 +13,7 @@ from gpueval.specs.spec import NOT_NEGATIVE, SHARE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike, Result
 
 
 def row_is(xp: Any, reading: Reading, right: bool) -> Array:
@@ -21,7 +21,7 @@ def row_is(xp: Any, reading: Reading, right: bool) -> Array:
     return xp.wide(errors == 0 if right else errors != 0)
 
 
-def _share(summaries: Summaries, right: bool, normalize: bool) -> Array:
+def _share(summaries: Summaries, right: bool, normalize: bool) -> Result:
     if summaries.task.kind == "multilabel":
         (moment,) = summaries.moments(Term(row_is, (right,), per_row=True))
         return (moment.mean if normalize else moment.value)[..., 0]
@@ -82,8 +82,19 @@ def weighted_accuracy(summaries: Summaries, class_weight: Any, labels: Any = Non
     return xp.sum(right * weights, axis=-1) / confusion.total
 
 
-def accuracy_score(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None) -> float:
+def accuracy_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, normalize: bool = True, sample_weight: ArrayLike | None = None
+) -> float:
     """The share of rows that are right, or without `normalize` their mass. A multilabel row must be wholly right.
+
+    Args:
+        y_true: The true labels, shape (n,); or 0 and 1 with a column for each label, dense or sparse.
+        y_pred: The predicted labels, in the same shape.
+        normalize: If false, the number of such rows, or their total weight, in place of their share.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float in [0, 1], or a total.
 
     Examples:
         >>> accuracy_score(["cat", "dog", "dog", "owl"], ["cat", "dog", "owl", "owl"])
@@ -92,8 +103,19 @@ def accuracy_score(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_w
     return compute(accuracy, LABELS, y_true, y_pred, sample_weight, normalize=normalize)
 
 
-def zero_one_loss(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_weight: Any = None) -> float:
+def zero_one_loss(
+    y_true: ArrayLike, y_pred: ArrayLike, *, normalize: bool = True, sample_weight: ArrayLike | None = None
+) -> float:
     """The share of rows that are wrong, or without `normalize` their mass.
+
+    Args:
+        y_true: The true labels, shape (n,); or 0 and 1 with a column for each label, dense or sparse.
+        y_pred: The predicted labels, in the same shape.
+        normalize: If false, the number of such rows, or their total weight, in place of their share.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float in [0, 1], or a total.
 
     Examples:
         >>> zero_one_loss([0, 1, 2, 2], [0, 1, 1, 2])
@@ -102,8 +124,16 @@ def zero_one_loss(y_true: Any, y_pred: Any, *, normalize: bool = True, sample_we
     return compute(zero_one, LABELS, y_true, y_pred, sample_weight, normalize=normalize)
 
 
-def hamming_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+def hamming_loss(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """The share of single labels that are wrong.
+
+    Args:
+        y_true: The true labels, shape (n,); or 0 and 1 with a column for each label, dense or sparse.
+        y_pred: The predicted labels, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float in [0, 1].
 
     Examples:
         >>> hamming_loss([[1, 0], [1, 1]], [[1, 0], [0, 1]])
@@ -112,8 +142,19 @@ def hamming_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> floa
     return compute(hamming, LABELS, y_true, y_pred, sample_weight)
 
 
-def balanced_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, adjusted: bool = False) -> float:
+def balanced_accuracy_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None, adjusted: bool = False
+) -> float:
     """The mean recall of the classes in `y_true`; `adjusted` rescales it so that chance is 0.
+
+    Args:
+        y_true: The true labels, shape (n,): integers, booleans, strings or categories.
+        y_pred: The predicted labels, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        adjusted: Whether to rescale the result so that chance is 0.
+
+    Returns:
+        A float that is 1 at best.
 
     Examples:
         >>> balanced_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
@@ -123,12 +164,25 @@ def balanced_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = No
 
 
 def weighted_accuracy_score(
-    y_true: Any, y_pred: Any, *, class_weight: Any, labels: Any = None, sample_weight: Any = None
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    class_weight: ArrayLike | Mapping[Any, float],
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """Accuracy in which a right row counts its class's weight, the weights being scaled to average 1.
 
-    `class_weight` is a sequence in label order, or a mapping. The result can exceed 1, when a common class has a high
-    weight: for a score in [0, 1] that treats the classes alike, use `balanced_accuracy_score`.
+    Args:
+        y_true: The true labels, shape (n,): integers, booleans, strings or categories.
+        y_pred: The predicted labels, in the same shape.
+        class_weight: A weight for each class, in label order or as a mapping.
+        labels: The classes, in the order of `class_weight`. By default, those that occur, ascending.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float. It can exceed 1, when a common class has a high weight: for a score in [0, 1] that treats the classes
+        alike, use `balanced_accuracy_score`.
 
     Examples:
         >>> weighted_accuracy_score(["a", "a", "a", "b"], ["a", "a", "a", "a"], class_weight={"a": 3, "b": 1})

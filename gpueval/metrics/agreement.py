@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from gpueval.backends import Array
 from gpueval.checks import require_number, require_option, warn
 from gpueval.inputs.labels import label_list
 from gpueval.inputs.task import BINARY, SINGLE_LABEL
@@ -17,6 +16,7 @@ from gpueval.specs.spec import CORRELATION, NOT_NEGATIVE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike
 
 
 @declare("matthews_corrcoef", "labels", SINGLE_LABEL, "maximize", CORRELATION, aliases=("mcc",))
@@ -101,8 +101,16 @@ def likelihood_ratios(
     return plus, minus
 
 
-def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+def matthews_corrcoef(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """The correlation between the true and the predicted class; 0 when either is constant.
+
+    Args:
+        y_true: The true labels, shape (n,): integers, booleans, strings or categories.
+        y_pred: The predicted labels, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float in [-1, 1].
 
     Examples:
         >>> matthews_corrcoef([1, 1, 0, 0], [0, 0, 1, 1])
@@ -112,18 +120,26 @@ def matthews_corrcoef(y_true: Any, y_pred: Any, *, sample_weight: Any = None) ->
 
 
 def cohen_kappa_score(
-    y1: Any,
-    y2: Any,
+    y1: ArrayLike,
+    y2: ArrayLike,
     *,
-    labels: Any = None,
-    weights: str | None = None,
-    sample_weight: Any = None,
+    labels: ArrayLike | None = None,
+    weights: Literal["linear", "quadratic"] | None = None,
+    sample_weight: ArrayLike | None = None,
     replace_undefined_by: float = math.nan,
 ) -> float:
     """One less the ratio of two raters' disagreement to that of chance.
 
-    With `weights` "linear" or "quadratic", a disagreement counts by the distance between the classes in label order.
-    Rows with a class outside `labels` are left out.
+    Args:
+        y1: One rater's labels, shape (n,).
+        y2: The other's, in the same shape.
+        labels: The classes, in order. Rows with any other are left out. By default, those that occur, ascending.
+        weights: Count a disagreement by the distance between the classes' places in that order, or by its square.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        replace_undefined_by: The result when fewer than two classes occur.
+
+    Returns:
+        A float in [-1, 1], which is 0 by chance.
 
     Examples:
         >>> cohen_kappa_score([0, 0, 1, 1], [0, 1, 1, 1])
@@ -138,11 +154,25 @@ def cohen_kappa_score(
 
 
 def class_likelihood_ratios(
-    y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None, replace_undefined_by: Any = math.nan
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    replace_undefined_by: float | Mapping[str, float] = math.nan,
 ) -> tuple[float, float]:
     """How much a positive and a negative prediction multiply the odds: tpr / fpr, and fnr / tnr.
 
-    `labels` is [negative, positive].
+    Args:
+        y_true: The true labels, shape (n,): integers, booleans, strings or categories.
+        y_pred: The predicted labels, in the same shape.
+        labels: [negative, positive]. By default the greater label is positive.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        replace_undefined_by: What a ratio with no denominator becomes: NaN, 1.0, or a mapping with the keys "LR+" and
+            "LR-".
+
+    Returns:
+        (LR+, LR-).
 
     Examples:
         >>> class_likelihood_ratios([1, 1, 0, 0, 0, 0], [1, 1, 1, 0, 0, 0])

@@ -1,11 +1,11 @@
 """The AUC and its relatives."""
 
 from functools import partial
-from typing import Any, Final
+from typing import Any, Final, Literal, overload
 
 import numpy as np
 
-from gpueval.backends import Array, locate
+from gpueval.backends import locate
 from gpueval.checks import FINITE, quietly, require_number, require_option, warn
 from gpueval.inputs.arrays import mismatch, numbers, vector
 from gpueval.inputs.groups import arrays_in, encode_groups
@@ -28,6 +28,7 @@ from gpueval.specs.spec import CORRELATION, SHARE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike, GroupsLike, Label, RankingAverage
 
 _BOTH: Final = ("negatives", "positives")
 _AUC = BINARY_SCORES._replace(tasks=CLASSIFICATION, positive="greater", every_class=True)
@@ -125,38 +126,110 @@ def group_auc(summaries: Summaries, group_weight: str = "rows") -> Any:
     return weighted_mean(np, values, weights[group_weight])
 
 
+@overload
 def roc_auc_score(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    average: str | None = "macro",
-    sample_weight: Any = None,
+    average: RankingAverage = ...,
+    sample_weight: ArrayLike | None = ...,
+    max_fpr: float | None = ...,
+    multi_class: Literal["raise", "ovr", "ovo"] = ...,
+    labels: ArrayLike | None = ...,
+    pos_label: Label | None = ...,
+) -> float: ...
+@overload
+def roc_auc_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    average: None,
+    sample_weight: ArrayLike | None = ...,
+    max_fpr: float | None = ...,
+    multi_class: Literal["raise", "ovr", "ovo"] = ...,
+    labels: ArrayLike | None = ...,
+    pos_label: Label | None = ...,
+) -> Array: ...
+def roc_auc_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    average: RankingAverage | None = "macro",
+    sample_weight: ArrayLike | None = None,
     max_fpr: float | None = None,
-    multi_class: str = "raise",
-    labels: Any = None,
-    pos_label: Any = None,
-) -> Any:
+    multi_class: Literal["raise", "ovr", "ovo"] = "raise",
+    labels: ArrayLike | None = None,
+    pos_label: Label | None = None,
+) -> float | Array:
     """The chance that a positive row outscores a negative one, with ties counted as half.
 
-    One score a row is for `pos_label`, by default the greater label. With a column per class, the scores must be
-    probabilities, `labels` gives the columns' order, and `multi_class` is "ovr" (each class against the rest) or
-    "ovo" (each pair). `max_fpr` gives the standardised area up to that false positive rate.
+    Args:
+        y_true: The true labels, shape (n,); or 0 and 1 with a column for each label.
+        y_score: The positive class's score, shape (n,); a score for each label; or each class's probability, shape (n,
+            k), with rows that sum to 1.
+        average: How several columns are combined: "macro" for their mean; "weighted" for their mean by positive mass;
+            "micro" to rank all cells together; "samples" for the mean over rows; None for a value for each.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        max_fpr: Give the area up to this false positive rate, rescaled so that chance is 0.5.
+        multi_class: With a column for each class, "ovr" sets each class against the rest, and "ovo" against each other.
+        labels: The classes, if some may not occur. Score columns follow their order, unless a frame names them. By
+            default they are those of `y_true`, in ascending order.
+        pos_label: The class that one score a row is for. By default, the greater label.
+
+    Returns:
+        A float in [0, 1], which is NaN if only one class occurs; or with `average=None`, an array with a value for each
+        column.
 
     Examples:
         >>> roc_auc_score([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9])
         0.75
     """
-    expected, options = _AUC_OF_ONE_CLASS, {"average": average, "max_fpr": max_fpr}
+    expected, options = _AUC_OF_ONE_CLASS, dict[str, object](average=average, max_fpr=max_fpr)
     if multi_class != "raise":
         require_option("multi_class", multi_class, ("raise", "ovr", "ovo"))
         expected, options["multi_class"] = _AUC, multi_class
     return compute(roc_auc, expected, y_true, y_score, sample_weight, labels, pos_label, **options)
 
 
+@overload
 def average_precision_score(
-    y_true: Any, y_score: Any, *, average: str | None = "macro", pos_label: Any = 1, sample_weight: Any = None
-) -> Any:
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    average: RankingAverage = ...,
+    pos_label: Label | None = ...,
+    sample_weight: ArrayLike | None = ...,
+) -> float: ...
+@overload
+def average_precision_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    average: None,
+    pos_label: Label | None = ...,
+    sample_weight: ArrayLike | None = ...,
+) -> Array: ...
+def average_precision_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    average: RankingAverage | None = "macro",
+    pos_label: Label | None = 1,
+    sample_weight: ArrayLike | None = None,
+) -> float | Array:
     """The mean over the positive rows of the precision at each one's score. Nothing is interpolated.
+
+    Args:
+        y_true: The true labels, shape (n,); or 0 and 1 with a column for each label.
+        y_score: The positive class's score, shape (n,); or a score for each label or class, which is ranked as it is.
+        average: How several columns are combined: "macro" for their mean; "weighted" for their mean by positive mass;
+            "micro" to rank all cells together; "samples" for the mean over rows; None for a value for each.
+        pos_label: The class that one score a row is for.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float in [0, 1], which is NaN if no row is positive; or with `average=None`, an array with a value for each
+        column.
 
     Examples:
         >>> average_precision_score([0, 1, 0, 1], [0.7, 0.2, 0.4, 0.9])
@@ -165,8 +238,19 @@ def average_precision_score(
     return compute(average_precision, _ANY_SCORES, y_true, y_score, sample_weight, None, pos_label, average=average)
 
 
-def gini_score(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> float:
+def gini_score(
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label | None = None, sample_weight: ArrayLike | None = None
+) -> float:
     """Twice the AUC less one: 0 by chance and 1 at best.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's score for the positive class, on any scale.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float in [-1, 1]; NaN if only one class occurs.
 
     Examples:
         >>> gini_score(["good", "bad", "good", "bad"], [0.1, 0.4, 0.6, 0.9], pos_label="bad")
@@ -175,8 +259,19 @@ def gini_score(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weigh
     return compute(gini, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
 
 
-def ks_score(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> float:
+def ks_score(
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label | None = None, sample_weight: ArrayLike | None = None
+) -> float:
     """The Kolmogorov-Smirnov distance between the two classes' scores: the greatest |tpr - fpr|.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's score for the positive class, on any scale.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float in [0, 1]; NaN if only one class occurs.
 
     Examples:
         >>> ks_score([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9])
@@ -185,8 +280,25 @@ def ks_score(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight:
     return compute(ks, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
 
 
-def tpr_at_fpr(y_true: Any, y_score: Any, *, fpr: float, pos_label: Any = None, sample_weight: Any = None) -> float:
+def tpr_at_fpr(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    fpr: float,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
     """The highest true positive rate of any threshold whose false positive rate is at most `fpr`.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's score for the positive class, on any scale.
+        fpr: The greatest false positive rate allowed, in [0, 1].
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float in [0, 1]; NaN if only one class occurs.
 
     Examples:
         >>> tpr_at_fpr([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], fpr=0.25)
@@ -196,15 +308,26 @@ def tpr_at_fpr(y_true: Any, y_score: Any, *, fpr: float, pos_label: Any = None, 
 
 
 def group_auc_score(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    groups: Any,
-    group_weight: str = "rows",
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    groups: GroupsLike,
+    group_weight: Literal["rows", "positives", "uniform"] = "rows",
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """The mean of the AUCs within the groups that have both classes, weighted by "rows", "positives" or "uniform".
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's score for the positive class, on any scale.
+        groups: Each row's group, such as its user: one column, or several.
+        group_weight: Whether a group counts by its mass, by its positive mass, or once.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float in [0, 1]; NaN if no group has both classes.
 
     Examples:
         >>> group_auc_score([0, 1, 0, 1], [0.1, 0.2, 0.9, 0.8], groups=["ann", "ann", "bo", "bo"])
@@ -218,8 +341,15 @@ def group_auc_score(
         return apply(group_auc, found, {"group_weight": group_weight})
 
 
-def auc(x: Any, y: Any) -> float:
+def auc(x: ArrayLike, y: ArrayLike) -> float:
     """The area under the straight lines through the points (x, y), where x only rises or only falls.
+
+    Args:
+        x: The points along the first axis, shape (n,).
+        y: Their heights, in the same shape.
+
+    Returns:
+        The area.
 
     Examples:
         >>> auc([0, 0.5, 1], [0, 1, 1])

@@ -11,6 +11,7 @@ from gpueval.specs.calling import BINARY_SCORES, compute
 from gpueval.specs.spec import SHARE, declare
 from gpueval.summaries.counts import CalibrationBins
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike, BinStrategy, Label
 
 _MOST_BINS = 1_000_000
 
@@ -56,17 +57,26 @@ def error_of_bins(bins: np.ndarray) -> Any:
 
 
 def calibration_curve(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     n_bins: int = 10,
-    strategy: str = "uniform",
-    pos_label: Any = None,
-    sample_weight: Any = None,
-) -> Any:
+    strategy: BinStrategy = "uniform",
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> tuple[Array, Array]:
     """(observed rate, mean predicted probability) in each bin that has rows, from the lowest.
 
-    The bins are of equal width ("uniform") or equal mass ("quantile"). A probability on an edge is in the lower bin.
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's probability of the positive class.
+        n_bins: The number of bins. A probability on an edge is in the lower one.
+        strategy: "uniform" for bins of equal width, or "quantile" for bins of equal mass.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        Two arrays, with an entry for each bin that has rows.
 
     Examples:
         >>> calibration_curve([0, 1, 1, 1], [0.25, 0.25, 0.75, 1.0], n_bins=2)
@@ -78,15 +88,26 @@ def calibration_curve(
 
 
 def expected_calibration_error(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     n_bins: int = 10,
-    strategy: str = "uniform",
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    strategy: BinStrategy = "uniform",
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """The gap between the observed rate and the mean probability in `calibration_curve`'s bins, averaged by mass.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's probability of the positive class.
+        n_bins: The number of bins. A probability on an edge is in the lower one.
+        strategy: "uniform" for bins of equal width, or "quantile" for bins of equal mass.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float in [0, 1], which is 0 at best.
 
     Examples:
         >>> expected_calibration_error([0, 1, 1, 1], [0.25, 0.25, 0.75, 1.0], n_bins=2)

@@ -1,18 +1,21 @@
 """Curves over every threshold. A row is predicted positive when its score is at least the threshold."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
-from gpueval.backends import Array
+import numpy as np
+
 from gpueval.backends.ordered import StepTable
 from gpueval.checks import warn
 from gpueval.metrics.gains import gains
 from gpueval.metrics.matrices import binary_costs
 from gpueval.specs.calling import BINARY_SCORES, compute
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike, CostMatrix, Label
 
 Curve = Callable[[Array, Array, Array], tuple[Array, ...]]  # of (score, tp, fp)
 Bend = Callable[[Array, Array], Array]  # of (tp, fp) at consecutive points: which inner ones are worth keeping
+Masses = TypeVar("Masses", Array, np.ndarray)
 _AGAINST_THE_REST = BINARY_SCORES._replace(positive="against the rest")
 
 
@@ -99,7 +102,7 @@ def _det(summaries: Summaries, drop: bool) -> tuple[Array, ...]:
     columns = backend.collect(curve, backend.spans(stop - start), stop - start)
     if drop and stop - start > 2:
         ends = xp.ones(1, dtype=xp.bool, device=backend.device)
-        kept = xp.nonzero(xp.concat([ends, finds(table.tp[start:stop], None), ends]))[0]
+        kept = xp.nonzero(xp.concat([ends, finds(table.tp[start:stop], table.fp[start:stop]), ends]))[0]
         columns = tuple(backend.take(column, kept) for column in columns)
     return _reversed(table, columns)
 
@@ -121,7 +124,7 @@ def _ks(summaries: Summaries) -> tuple[Array, ...]:
     return tpr, fpr, score
 
 
-def cost_at(costs: Any, tp: Array, fp: Array, positives: float, negatives: float) -> Array:
+def cost_at(costs: np.ndarray, tp: Masses, fp: Masses, positives: float, negatives: float) -> Masses:
     """The total cost where `tp` and `fp` are predicted positive. `costs` has the negative class first."""
     (of_tn, of_fp), (of_fn, of_tp) = costs.tolist()
     return of_tn * (negatives - fp) + of_fp * fp + of_fn * (positives - tp) + of_tp * tp
@@ -134,9 +137,18 @@ def _cost(summaries: Summaries, cost_matrix: Any) -> tuple[Array, ...]:
 
 
 def confusion_matrix_at_thresholds(
-    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None
-) -> Any:
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label | None = None, sample_weight: ArrayLike | None = None
+) -> tuple[Array, Array, Array, Array, Array]:
     """(tn, fp, fn, tp, thresholds) at each distinct score, from the highest.
+
+    Args:
+        y_true: The true labels, shape (n,). All classes but the positive one are negative.
+        y_score: Each row's score for the positive class, on any scale.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        Five arrays, with an entry for each distinct score.
 
     Examples:
         >>> tn, fp, fn, tp, thresholds = confusion_matrix_at_thresholds([0, 1, 1], [0.2, 0.2, 0.7])
@@ -147,9 +159,24 @@ def confusion_matrix_at_thresholds(
 
 
 def roc_curve(
-    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = True
-) -> Any:
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    drop_intermediate: bool = True,
+) -> tuple[Array, Array, Array]:
     """(fpr, tpr, thresholds), from (0, 0) at an infinite threshold. `drop_intermediate` thins straight stretches.
+
+    Args:
+        y_true: The true labels, shape (n,). All classes but the positive one are negative.
+        y_score: Each row's score for the positive class, on any scale.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        drop_intermediate: Whether to leave out points that do not change how the curve is drawn.
+
+    Returns:
+        Three arrays of one length.
 
     Examples:
         >>> roc_curve([0, 1, 1], [0.2, 0.2, 0.7])
@@ -159,9 +186,24 @@ def roc_curve(
 
 
 def precision_recall_curve(
-    y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = False
-) -> Any:
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    drop_intermediate: bool = False,
+) -> tuple[Array, Array, Array]:
     """(precision, recall, thresholds), from the lowest threshold. The last point, (1, 0), has no threshold.
+
+    Args:
+        y_true: The true labels, shape (n,). All classes but the positive one are negative.
+        y_score: Each row's score for the positive class, on any scale.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        drop_intermediate: Whether to leave out points that do not change how the curve is drawn.
+
+    Returns:
+        Three arrays, of which the thresholds are one shorter.
 
     Examples:
         >>> precision_recall_curve([0, 1], [0.2, 0.7])
@@ -173,9 +215,23 @@ def precision_recall_curve(
 
 
 def det_curve(
-    y_true: Any, y_score: Any, pos_label: Any = None, sample_weight: Any = None, drop_intermediate: bool = False
-) -> Any:
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    drop_intermediate: bool = False,
+) -> tuple[Array, Array, Array]:
     """(fpr, fnr, thresholds) from the lowest threshold, over the stretch where the two errors trade off.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's score for the positive class, on any scale.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        drop_intermediate: Whether to leave out points that do not change how the curve is drawn.
+
+    Returns:
+        Three arrays of one length.
 
     Examples:
         >>> det_curve([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9])
@@ -184,8 +240,19 @@ def det_curve(
     return compute(_det, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label, drop=drop_intermediate)
 
 
-def gain_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> Any:
+def gain_curve(
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label | None = None, sample_weight: ArrayLike | None = None
+) -> tuple[Array, Array, Array]:
     """(fraction selected, fraction of the positives found, thresholds), from (0, 0) at an infinite threshold.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's score for the positive class, on any scale.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        Three arrays, with an entry for each distinct score after the first point.
 
     Examples:
         >>> gain_curve([0, 1], [0.2, 0.7])
@@ -194,8 +261,19 @@ def gain_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weigh
     return compute(_gain, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
 
 
-def lift_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> Any:
+def lift_curve(
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label | None = None, sample_weight: ArrayLike | None = None
+) -> tuple[Array, Array, Array]:
     """(fraction selected, lift, thresholds). Lift is the selected rows' rate of positives over the overall rate.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's score for the positive class, on any scale.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        Three arrays, with an entry for each distinct score, from the highest.
 
     Examples:
         >>> lift_curve([0, 1], [0.2, 0.7])
@@ -204,8 +282,19 @@ def lift_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weigh
     return compute(_lift, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
 
 
-def ks_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> Any:
+def ks_curve(
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label | None = None, sample_weight: ArrayLike | None = None
+) -> tuple[Array, Array, Array]:
     """(tpr, fpr, thresholds) at every distinct score, from (0, 0) at an infinite threshold.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's score for the positive class, on any scale.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        Three arrays, with an entry for each distinct score after the first point.
 
     Examples:
         >>> ks_curve([0, 1], [0.2, 0.7])
@@ -214,11 +303,26 @@ def ks_curve(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight:
     return compute(_ks, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
 
 
-def cost_curve(y_true: Any, y_score: Any, *, cost_matrix: Any, pos_label: Any = None, sample_weight: Any = None) -> Any:
+def cost_curve(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    cost_matrix: CostMatrix,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> tuple[Array, Array]:
     """(total cost, thresholds), from an infinite threshold that predicts no positive.
 
-    `cost_matrix` is [[tn, fp], [fn, tp]], or a mapping `{(true, predicted): cost}`, which is required when the
-    positive label does not sort last.
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's score for the positive class, on any scale.
+        cost_matrix: [[tn, fp], [fn, tp]]; or a mapping `{(true, predicted): cost}`, which is required when the positive
+            label does not sort last.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        Two arrays, with an entry for each distinct score after the first point.
 
     Examples:
         >>> cost_curve([0, 1], [0.2, 0.7], cost_matrix=[[0, 1], [5, 0]])
@@ -227,11 +331,26 @@ def cost_curve(y_true: Any, y_score: Any, *, cost_matrix: Any, pos_label: Any = 
     return compute(_cost, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label, cost_matrix=cost_matrix)
 
 
-def gains_table(y_true: Any, y_score: Any, *, bins: int = 10, pos_label: Any = None, sample_weight: Any = None) -> Any:
+def gains_table(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    bins: int = 10,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> dict[str, Array]:
     """A dict of columns for `bins` bins of equal mass, best scores first. A tie across an edge is shared pro rata.
 
-    The columns are min_score, max_score, mean_score, count, positives, event_rate, lift, cumulative_gain,
-    cumulative_lift and ks.
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's score for the positive class, on any scale.
+        bins: The number of bins.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        The columns min_score, max_score, mean_score, count, positives, event_rate, lift, cumulative_gain,
+        cumulative_lift and ks, each with an entry for each bin.
 
     Examples:
         >>> gains_table([1, 1, 0, 1], [0.9, 0.8, 0.3, 0.1], bins=2)["positives"]

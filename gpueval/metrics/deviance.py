@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Array
 from gpueval.checks import FINITE, LARGEST, Check, require_number
 from gpueval.inputs.task import REGRESSION
 from gpueval.metrics.averaging import require_one_output
@@ -16,6 +15,7 @@ from gpueval.specs.spec import AT_MOST_ONE, NOT_NEGATIVE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike
 
 _POSITIVE = Check("this deviance needs finite values above 0", 5e-324, LARGEST)
 _NOT_NEGATIVE = Check("this deviance needs finite values that are not negative", 0, LARGEST)
@@ -68,8 +68,19 @@ def d2_tweedie(summaries: Summaries, power: float = 0) -> Any:
     return explained(loss, np.where(spread.value > 0, null, 0.0))[..., 0]
 
 
-def mean_tweedie_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None, power: float = 0) -> float:
+def mean_tweedie_deviance(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None, power: float = 0
+) -> float:
     """The mean deviance of the Tweedie distribution with this `power`, for one output.
+
+    Args:
+        y_true: The true values, shape (n,).
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        power: 0 for the normal distribution, 1 for Poisson, 2 for gamma; or any other that is not between 0 and 1.
+
+    Returns:
+        A float that is 0 at best.
 
     Examples:
         >>> mean_tweedie_deviance([1, 2], [2, 4], power=0)
@@ -78,8 +89,16 @@ def mean_tweedie_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None
     return compute(tweedie, VALUES, y_true, y_pred, sample_weight, power=power)
 
 
-def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+def mean_poisson_deviance(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """The mean Poisson deviance, for counts and positive predictions.
+
+    Args:
+        y_true: The true values, shape (n,).
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float that is 0 at best.
 
     Examples:
         >>> mean_poisson_deviance([0, 2], [1, 2])
@@ -88,8 +107,16 @@ def mean_poisson_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None
     return compute(poisson, VALUES, y_true, y_pred, sample_weight)
 
 
-def mean_gamma_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+def mean_gamma_deviance(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """The mean gamma deviance, for positive values. It depends on their ratios alone.
+
+    Args:
+        y_true: The true values, shape (n,).
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float that is 0 at best.
 
     Examples:
         >>> round(mean_gamma_deviance([200], [100]), 4)
@@ -98,8 +125,19 @@ def mean_gamma_deviance(y_true: Any, y_pred: Any, *, sample_weight: Any = None) 
     return compute(gamma, VALUES, y_true, y_pred, sample_weight)
 
 
-def d2_tweedie_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None, power: float = 0) -> float:
+def d2_tweedie_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None, power: float = 0
+) -> float:
     """The share of the Tweedie deviance of predicting the mean that the predictions remove.
+
+    Args:
+        y_true: The true values, shape (n,).
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        power: 0 for the normal distribution, 1 for Poisson, 2 for gamma; or any other that is not between 0 and 1.
+
+    Returns:
+        A float that is 1 at best, and negative where a constant would do better.
 
     Examples:
         >>> d2_tweedie_score([1, 2, 3], [2, 2, 2], power=1)

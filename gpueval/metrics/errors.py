@@ -1,11 +1,10 @@
 """Sizes of regression errors."""
 
 import sys
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
-from gpueval.backends import Array
 from gpueval.checks import LARGEST, Check, require_number
 from gpueval.inputs.task import REGRESSION
 from gpueval.metrics.averaging import over_outputs, require_one_output
@@ -14,6 +13,7 @@ from gpueval.specs.spec import NOT_NEGATIVE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike, OutputAverage
 
 _ABOVE_MINUS_ONE = Check("a logarithmic error needs finite values above -1", np.nextafter(-1, 0).item(), LARGEST)
 
@@ -114,10 +114,31 @@ def reverse_harmonic(summaries: Summaries, tol: float = 0.1, multioutput: Any = 
     return over_outputs(most - negated_least - mean, multioutput)
 
 
+@overload
 def sum_squared_error(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: OutputAverage = ...
+) -> float: ...
+@overload
+def sum_squared_error(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: Literal["raw_values"]
+) -> Array: ...
+def sum_squared_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+) -> float | Array:
     """The sum of the squared errors.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+
+    Returns:
+        A float that is 0 at best; or with "raw_values", an array with a value for each output.
 
     Examples:
         >>> sum_squared_error([1, 2, 3], [1, 3, 5])
@@ -126,10 +147,31 @@ def sum_squared_error(
     return compute(sse, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
+@overload
 def mean_squared_error(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: OutputAverage = ...
+) -> float: ...
+@overload
+def mean_squared_error(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: Literal["raw_values"]
+) -> Array: ...
+def mean_squared_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+) -> float | Array:
     """The mean of the squared errors.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+
+    Returns:
+        A float that is 0 at best; or with "raw_values", an array with a value for each output.
 
     Examples:
         >>> mean_squared_error([1, 2], [2, 4])
@@ -138,10 +180,31 @@ def mean_squared_error(
     return compute(mse, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
+@overload
 def root_mean_squared_error(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: OutputAverage = ...
+) -> float: ...
+@overload
+def root_mean_squared_error(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: Literal["raw_values"]
+) -> Array: ...
+def root_mean_squared_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+) -> float | Array:
     """The square root of each output's mean squared error.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+
+    Returns:
+        A float that is 0 at best; or with "raw_values", an array with a value for each output.
 
     Examples:
         >>> root_mean_squared_error([0, 0], [1, 7])
@@ -150,10 +213,31 @@ def root_mean_squared_error(
     return compute(rmse, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
+@overload
 def mean_absolute_error(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: OutputAverage = ...
+) -> float: ...
+@overload
+def mean_absolute_error(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: Literal["raw_values"]
+) -> Array: ...
+def mean_absolute_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+) -> float | Array:
     """The mean of the absolute errors.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+
+    Returns:
+        A float that is 0 at best; or with "raw_values", an array with a value for each output.
 
     Examples:
         >>> mean_absolute_error([[1, 10], [2, 20]], [[2, 10], [4, 21]], multioutput="raw_values")
@@ -162,10 +246,31 @@ def mean_absolute_error(
     return compute(mae, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
+@overload
 def mean_absolute_percentage_error(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: OutputAverage = ...
+) -> float: ...
+@overload
+def mean_absolute_percentage_error(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: Literal["raw_values"]
+) -> Array: ...
+def mean_absolute_percentage_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+) -> float | Array:
     """The mean of |error| / |y_true|, as a fraction. A true value of 0 counts as float64's epsilon.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+
+    Returns:
+        A float that is 0 at best; or with "raw_values", an array with a value for each output.
 
     Examples:
         >>> mean_absolute_percentage_error([100, 200], [150, 200])
@@ -174,10 +279,31 @@ def mean_absolute_percentage_error(
     return compute(mape, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
+@overload
 def mean_squared_log_error(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: OutputAverage = ...
+) -> float: ...
+@overload
+def mean_squared_log_error(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: Literal["raw_values"]
+) -> Array: ...
+def mean_squared_log_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+) -> float | Array:
     """The mean squared difference of log(1 + value).
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+
+    Returns:
+        A float that is 0 at best; or with "raw_values", an array with a value for each output.
 
     Examples:
         >>> round(mean_squared_log_error([0], [1]), 4)
@@ -186,10 +312,31 @@ def mean_squared_log_error(
     return compute(msle, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
+@overload
 def root_mean_squared_log_error(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: OutputAverage = ...
+) -> float: ...
+@overload
+def root_mean_squared_log_error(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: Literal["raw_values"]
+) -> Array: ...
+def root_mean_squared_log_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+) -> float | Array:
     """The square root of each output's `mean_squared_log_error`.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+
+    Returns:
+        A float that is 0 at best; or with "raw_values", an array with a value for each output.
 
     Examples:
         >>> round(root_mean_squared_log_error([0], [1]), 4)
@@ -198,8 +345,15 @@ def root_mean_squared_log_error(
     return compute(rmsle, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
-def max_error(y_true: Any, y_pred: Any) -> float:
+def max_error(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     """The greatest absolute error, for one output.
+
+    Args:
+        y_true: The true values, shape (n,).
+        y_pred: The predicted values, in the same shape.
+
+    Returns:
+        A float that is 0 at best.
 
     Examples:
         >>> max_error([1, 2, 3], [1, 5, 2])
@@ -208,10 +362,43 @@ def max_error(y_true: Any, y_pred: Any) -> float:
     return compute(largest_error, VALUES, y_true, y_pred, None)
 
 
+@overload
 def harmonic_squared_error(
-    y_true: Any, y_pred: Any, *, tol: float = 0.1, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    tol: float = ...,
+    sample_weight: ArrayLike | None = ...,
+    multioutput: OutputAverage = ...,
+) -> float: ...
+@overload
+def harmonic_squared_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    tol: float = ...,
+    sample_weight: ArrayLike | None = ...,
+    multioutput: Literal["raw_values"],
+) -> Array: ...
+def harmonic_squared_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    tol: float = 0.1,
+    sample_weight: ArrayLike | None = None,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+) -> float | Array:
     """The harmonic mean of (squared error + `tol`), less `tol`: it follows the best-fitted rows.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        tol: What is added to each squared error, so that one perfect row does not decide the result.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+
+    Returns:
+        A float that is 0 at best; or with "raw_values", an array with a value for each output.
 
     Examples:
         >>> harmonic_squared_error([0, 0], [0, 1], tol=0.5)
@@ -220,10 +407,43 @@ def harmonic_squared_error(
     return compute(harmonic, VALUES, y_true, y_pred, sample_weight, tol=tol, multioutput=multioutput)
 
 
+@overload
 def reverse_harmonic_squared_error(
-    y_true: Any, y_pred: Any, *, tol: float = 0.1, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    tol: float = ...,
+    sample_weight: ArrayLike | None = ...,
+    multioutput: OutputAverage = ...,
+) -> float: ...
+@overload
+def reverse_harmonic_squared_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    tol: float = ...,
+    sample_weight: ArrayLike | None = ...,
+    multioutput: Literal["raw_values"],
+) -> Array: ...
+def reverse_harmonic_squared_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    tol: float = 0.1,
+    sample_weight: ArrayLike | None = None,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+) -> float | Array:
     """The greatest squared error plus the least, less `harmonic_squared_error`: it follows the worst-fitted rows.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        tol: What is added to each squared error, so that one perfect row does not decide the result.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+
+    Returns:
+        A float that is 0 at best; or with "raw_values", an array with a value for each output.
 
     Examples:
         >>> reverse_harmonic_squared_error([0, 0], [0, 1], tol=0.5)

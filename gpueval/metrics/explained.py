@@ -1,10 +1,9 @@
 """The share of the targets' variance that predictions explain."""
 
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
-from gpueval.backends import Array
 from gpueval.checks import warn
 from gpueval.inputs.task import REGRESSION
 from gpueval.metrics.averaging import over_outputs
@@ -14,6 +13,7 @@ from gpueval.specs.spec import AT_MOST_ONE, declare
 from gpueval.summaries.moments import Moment, Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike, OutputAverage
 
 
 def target(xp: Any, reading: Reading) -> Array:
@@ -53,15 +53,45 @@ def explained_variance(summaries: Summaries, multioutput: Any = "uniform_average
     return _of_variance(loss, spread, multioutput, force_finite, least_rows=1)
 
 
+@overload
 def r2_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    sample_weight: Any = None,
-    multioutput: Any = "uniform_average",
+    sample_weight: ArrayLike | None = ...,
+    multioutput: OutputAverage | Literal["variance_weighted"] = ...,
+    force_finite: bool = ...,
+) -> float: ...
+@overload
+def r2_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = ...,
+    multioutput: Literal["raw_values"],
+    force_finite: bool = ...,
+) -> Array: ...
+def r2_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: OutputAverage | Literal["raw_values", "variance_weighted"] = "uniform_average",
     force_finite: bool = True,
-) -> Any:
+) -> float | Array:
     """The coefficient of determination: one less the squared error over that of predicting the mean.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        multioutput: "uniform_average" for the mean over the outputs, "variance_weighted" for their mean by variance, a
+            weight for each, or "raw_values".
+        force_finite: A constant target gives 1 if it is predicted perfectly, and otherwise 0. If false, NaN and -inf.
+
+    Returns:
+        A float that is 1 at best, and negative where a constant would do better; or with "raw_values", an array with a
+        value for each output.
 
     Examples:
         >>> r2_score([0, 1, 2, 3, 4], [1, 2, 3, 4, 5])
@@ -70,15 +100,45 @@ def r2_score(
     return compute(r2, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput, force_finite=force_finite)
 
 
+@overload
 def explained_variance_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    sample_weight: Any = None,
-    multioutput: Any = "uniform_average",
+    sample_weight: ArrayLike | None = ...,
+    multioutput: OutputAverage | Literal["variance_weighted"] = ...,
+    force_finite: bool = ...,
+) -> float: ...
+@overload
+def explained_variance_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = ...,
+    multioutput: Literal["raw_values"],
+    force_finite: bool = ...,
+) -> Array: ...
+def explained_variance_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: OutputAverage | Literal["raw_values", "variance_weighted"] = "uniform_average",
     force_finite: bool = True,
-) -> Any:
+) -> float | Array:
     """As `r2_score`, but a constant offset in the predictions is not held against them.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        multioutput: "uniform_average" for the mean over the outputs, "variance_weighted" for their mean by variance, a
+            weight for each, or "raw_values".
+        force_finite: A constant target gives 1 if it is predicted perfectly, and otherwise 0. If false, NaN and -inf.
+
+    Returns:
+        A float that is 1 at best, and negative where a constant would do better; or with "raw_values", an array with a
+        value for each output.
 
     Examples:
         >>> explained_variance_score([0, 1, 2, 3, 4], [1, 2, 3, 4, 5])

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from gpueval.backends import Array
 from gpueval.checks import FINITE, LARGEST, Check, require_count, require_number
 from gpueval.inputs.predictions import Expected
 from gpueval.inputs.task import MULTILABEL
@@ -12,6 +11,7 @@ from gpueval.specs.spec import NOT_NEGATIVE, SHARE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike
 
 _RELEVANCE = Check("NDCG needs finite relevances that are not negative", 0, LARGEST)
 _ROWS_OF_SCORES = Expected(MULTILABEL, "scores", ("y_true", "y_score"))
@@ -116,8 +116,18 @@ def ndcg(summaries: Summaries, k: int | None = None) -> Any:
     return _mean(summaries, row_gain, k if k is None else require_count("k", k), True)
 
 
-def label_ranking_average_precision_score(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:
+def label_ranking_average_precision_score(
+    y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
     """The mean over rows of the average precision of the row's labels; 1 for a row with none.
+
+    Args:
+        y_true: 0 and 1, shape (n, k): which labels each row has.
+        y_score: Each label's score, in the same shape, on any scale.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float in (0, 1].
 
     Examples:
         >>> label_ranking_average_precision_score([[0, 1, 0]], [[0.9, 0.5, 0.1]])
@@ -126,8 +136,16 @@ def label_ranking_average_precision_score(y_true: Any, y_score: Any, *, sample_w
     return compute(ranking_precision, _ROWS_OF_SCORES, y_true, y_score, sample_weight)
 
 
-def label_ranking_loss(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:
+def label_ranking_loss(y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """The mean over rows of the share of (relevant, irrelevant) pairs that are tied or the wrong way round.
+
+    Args:
+        y_true: 0 and 1, shape (n, k): which labels each row has.
+        y_score: Each label's score, in the same shape, on any scale.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float in [0, 1].
 
     Examples:
         >>> label_ranking_loss([[0, 1, 0]], [[0.9, 0.5, 0.1]])
@@ -136,8 +154,16 @@ def label_ranking_loss(y_true: Any, y_score: Any, *, sample_weight: Any = None) 
     return compute(ranking_loss, _ROWS_OF_SCORES, y_true, y_score, sample_weight)
 
 
-def coverage_error(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> float:
+def coverage_error(y_true: ArrayLike, y_score: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """The mean number of top-scoring labels that it takes to include all of a row's true ones.
+
+    Args:
+        y_true: 0 and 1, shape (n, k): which labels each row has.
+        y_score: Each label's score, in the same shape, on any scale.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float, which at best is the mean number of true labels.
 
     Examples:
         >>> coverage_error([[0, 1, 0]], [[0.9, 0.5, 0.1]])
@@ -147,17 +173,26 @@ def coverage_error(y_true: Any, y_score: Any, *, sample_weight: Any = None) -> f
 
 
 def dcg_score(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     k: int | None = None,
     log_base: float = 2,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     ignore_ties: bool = False,
 ) -> float:
     """The mean over rows of the relevances in score order, the i-th of the first `k` divided by log(i + 1).
 
-    Tied documents always share their places' mean discount, so `ignore_ties` changes nothing.
+    Args:
+        y_true: Each document's relevance, with a row for each query, shape (n, k).
+        y_score: Each document's score, in the same shape.
+        k: How many of the best-scored documents count. By default, all.
+        log_base: The base of the logarithm in the discount.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        ignore_ties: Has no effect: tied documents always share their places' mean discount.
+
+    Returns:
+        A float.
 
     Examples:
         >>> round(dcg_score([[3, 0, 2]], [[0.9, 0.5, 0.1]]), 6)
@@ -167,9 +202,24 @@ def dcg_score(
 
 
 def ndcg_score(
-    y_true: Any, y_score: Any, *, k: int | None = None, sample_weight: Any = None, ignore_ties: bool = False
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    k: int | None = None,
+    sample_weight: ArrayLike | None = None,
+    ignore_ties: bool = False,
 ) -> float:
     """The mean over rows of `dcg_score` as a share of the best possible; 0 for a row with nothing relevant.
+
+    Args:
+        y_true: Each document's relevance, with a row for each query, shape (n, k).
+        y_score: Each document's score, in the same shape.
+        k: How many of the best-scored documents count. By default, all.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        ignore_ties: Has no effect: tied documents always share their places' mean discount.
+
+    Returns:
+        A float in [0, 1].
 
     Examples:
         >>> round(ndcg_score([[0, 0, 1]], [[0.9, 0.5, 0.1]]), 6)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from gpueval.backends import Array
 from gpueval.checks import require_count, warn
 from gpueval.inputs.predictions import Expected
 from gpueval.inputs.task import MULTICLASS, SINGLE_LABEL
@@ -11,6 +10,7 @@ from gpueval.specs.spec import NOT_NEGATIVE, SHARE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike
 
 _CLASS_SCORES = Expected(SINGLE_LABEL, "scores", ("y_true", "y_score"), positive="greater of both", every_class=True)
 _DECISIONS = _CLASS_SCORES._replace(names=("y_true", "pred_decision"))
@@ -58,12 +58,28 @@ def _top_k_of_any_width(summaries: Summaries, **options: Any) -> Any:
 
 
 def top_k_accuracy_score(
-    y_true: Any, y_score: Any, *, k: int = 2, normalize: bool = True, sample_weight: Any = None, labels: Any = None
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    k: int = 2,
+    normalize: bool = True,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
 ) -> float:
     """The share of rows whose true class is among the `k` highest scores. Among tied classes the first column wins.
 
-    `labels` gives the columns' order. One score a row is for the greater label, which wins above 0.5, or above 0 if
-    any score is outside [0, 1].
+    Args:
+        y_true: The true labels, shape (n,); or one-hot, shape (n, k).
+        y_score: A score for each class, shape (n, k). Or one score a row for the greater of two labels, which wins
+            above 0.5, or above 0 if any score is outside [0, 1].
+        k: How many of the highest scores count.
+        normalize: If false, the number of such rows, or their total weight, in place of their share.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        labels: The classes, if some may not occur. Score columns follow their order, unless a frame names them. By
+            default they are those of `y_true`, in ascending order.
+
+    Returns:
+        A float in [0, 1], or a total.
 
     Examples:
         >>> top_k_accuracy_score([0, 1, 2], [[5, 3, 2], [5, 3, 2], [5, 3, 2]], k=2, normalize=False)
@@ -72,8 +88,24 @@ def top_k_accuracy_score(
     return compute(_top_k_of_any_width, _CLASS_SCORES, y_true, y_score, sample_weight, labels, k=k, normalize=normalize)
 
 
-def hinge_loss(y_true: Any, pred_decision: Any, *, labels: Any = None, sample_weight: Any = None) -> float:
+def hinge_loss(
+    y_true: ArrayLike,
+    pred_decision: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
     """The mean of max(0, 1 - margin). With a column per class, the margin is over the best wrong class.
+
+    Args:
+        y_true: The true labels, shape (n,); or one-hot, shape (n, k).
+        pred_decision: The greater label's decision value, shape (n,); or each class's, shape (n, k).
+        labels: The classes, if some may not occur. Score columns follow their order, unless a frame names them. By
+            default they are those of `y_true`, in ascending order.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float that is 0 at best.
 
     Examples:
         >>> hinge_loss([-1, 1], [-2.0, 0.5])

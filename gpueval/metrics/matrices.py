@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Array
 from gpueval.checks import listed, require_option, warn
 from gpueval.inputs.arrays import option_array
 from gpueval.inputs.headings import column_order, headings_of
@@ -20,6 +19,7 @@ from gpueval.summaries.confusion import Confusion, Counts
 from gpueval.summaries.counts import require_room
 from gpueval.summaries.plan import Formula
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike, CostMatrix, Normalize
 
 _AXES = {"true": -1, "pred": -2, "all": (-2, -1)}
 _PAIRS = ONE_LABEL_A_ROW._replace(all_pairs=True, advice="For several, use multilabel_confusion_matrix.")
@@ -145,11 +145,24 @@ def cost(summaries: Summaries, cost_matrix: Any, labels: Any = None, normalize: 
 
 
 def confusion_matrix(
-    y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None, normalize: str | None = None
-) -> Any:
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    normalize: Normalize | None = None,
+) -> Array:
     """The mass of each true class (rows) and predicted class (columns), for at most 25,000 classes.
 
-    `labels` picks the classes and their order. `normalize` divides by the sums over "true", "pred" or "all".
+    Args:
+        y_true: The true labels, shape (n,): integers, booleans, strings or categories.
+        y_pred: The predicted labels, in the same shape.
+        labels: The classes to take, in order. By default, those that occur, ascending.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        normalize: Divide by the sum over each "true" class, each "pred" class, or "all".
+
+    Returns:
+        A k x k array: int64, unless it is normalized or the weights are floats.
 
     Examples:
         >>> confusion_matrix(["cat", "cat", "dog"], ["cat", "dog", "dog"])
@@ -162,9 +175,24 @@ def confusion_matrix(
 
 
 def multilabel_confusion_matrix(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, labels: Any = None, samplewise: bool = False
-) -> Any:
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    samplewise: bool = False,
+) -> Array:
     """A matrix [[tn, fp], [fn, tp]] for each class against the rest, or with `samplewise` for each multilabel row.
+
+    Args:
+        y_true: The true labels, shape (n,); or 0 and 1 with a column for each label, dense or sparse.
+        y_pred: The predicted labels, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        labels: The classes or column numbers to take, in order. By default, all.
+        samplewise: Whether to give a matrix for each multilabel row, rather than for each class.
+
+    Returns:
+        An array of shape (k, 2, 2), or (n, 2, 2): int64, unless the weights are floats.
 
     Examples:
         >>> multilabel_confusion_matrix([0, 1, 2], [0, 2, 2], labels=[2]).tolist()
@@ -175,18 +203,27 @@ def multilabel_confusion_matrix(
 
 
 def misclassification_cost(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    cost_matrix: Any,
-    labels: Any = None,
-    sample_weight: Any = None,
+    cost_matrix: CostMatrix,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     normalize: bool = False,
 ) -> float:
     """The total cost of the predictions, or with `normalize` the cost per row.
 
-    `cost_matrix` is a matrix in label order (rows true), or a mapping `{(true, predicted): cost}` in which the pairs
-    left out cost nothing.
+    Args:
+        y_true: The true labels, shape (n,): integers, booleans, strings or categories.
+        y_pred: The predicted labels, in the same shape.
+        cost_matrix: A matrix in label order, with a row for each true class; or a mapping `{(true, predicted): cost}`,
+            in which the pairs left out cost nothing.
+        labels: The classes, in the order of `cost_matrix`. By default, those that occur, ascending.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        normalize: Whether to divide by the number of rows, or by their total weight.
+
+    Returns:
+        A float.
 
     Examples:
         >>> costs = {("bad", "ok"): 50, ("ok", "bad"): 1}

@@ -2,11 +2,10 @@
 
 import math
 import sys
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from gpueval.backends import Array
 from gpueval.checks import require_option
 from gpueval.inputs.predictions import Expected
 from gpueval.inputs.task import BINARY, CLASSIFICATION, SINGLE_LABEL
@@ -18,6 +17,7 @@ from gpueval.summaries.moments import Moment, Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.scores import binary_logit_loss
 from gpueval.summaries.source import Summaries, predicted_rate
+from gpueval.typing import Array, ArrayLike, Label
 
 _EPSILON = sys.float_info.epsilon
 
@@ -109,18 +109,29 @@ def rate_ratio(summaries: Summaries) -> Any:
 
 
 def log_loss(
-    y_true: Any,
-    y_proba: Any,
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
     *,
     normalize: bool = True,
-    sample_weight: Any = None,
-    labels: Any = None,
-    pos_label: Any = None,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    pos_label: Label | None = None,
 ) -> float:
     """The mean, or without `normalize` the sum, of minus the log of the probability given to the true class.
 
-    One probability a row is for `pos_label`, by default the greater label. With a column per class, `labels` gives
-    the columns' order. Probabilities are clipped at float64's epsilon, whatever their dtype.
+    Probabilities are clipped at float64's epsilon, whatever their dtype.
+
+    Args:
+        y_true: The true labels, shape (n,); or one-hot, shape (n, k).
+        y_proba: The positive class's probability, shape (n,); or each class's, shape (n, k), with rows that sum to 1.
+        normalize: If false, the sum over the rows in place of their mean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        labels: The classes, if some may not occur. Score columns follow their order, unless a frame names them. By
+            default they are those of `y_true`, in ascending order.
+        pos_label: The class that one probability a row is for. By default, the greater label.
+
+    Returns:
+        A float that is 0 at best.
 
     Examples:
         >>> round(log_loss(["z", "a"], [[0.9, 0.1], [0.2, 0.8]], labels=["z", "a"]), 4)
@@ -130,15 +141,27 @@ def log_loss(
 
 
 def brier_score_loss(
-    y_true: Any,
-    y_proba: Any,
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
     *,
-    sample_weight: Any = None,
-    pos_label: Any = None,
-    labels: Any = None,
-    scale_by_half: Any = "auto",
+    sample_weight: ArrayLike | None = None,
+    pos_label: Label | None = None,
+    labels: ArrayLike | None = None,
+    scale_by_half: bool | Literal["auto"] = "auto",
 ) -> float:
     """The mean squared distance of the probabilities from the truth, summed over the classes; halved for two.
+
+    Args:
+        y_true: The true labels, shape (n,); or one-hot, shape (n, k).
+        y_proba: The positive class's probability, shape (n,); or each class's, shape (n, k), with rows that sum to 1.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        pos_label: The class that one probability a row is for. By default the greater label, but text needs it.
+        labels: The classes, if some may not occur. Score columns follow their order, unless a frame names them. By
+            default they are those of `y_true`, in ascending order.
+        scale_by_half: Whether to halve the result, which brings it into [0, 1]. "auto" does so for two classes.
+
+    Returns:
+        A float that is 0 at best.
 
     Examples:
         >>> brier_score_loss([0, 1], [0.5, 1.0])
@@ -147,8 +170,20 @@ def brier_score_loss(
     return compute(brier, _BRIER, y_true, y_proba, sample_weight, labels, pos_label, scale_by_half=scale_by_half)
 
 
-def d2_log_loss_score(y_true: Any, y_proba: Any, *, sample_weight: Any = None, labels: Any = None) -> float:
+def d2_log_loss_score(
+    y_true: ArrayLike, y_proba: ArrayLike, *, sample_weight: ArrayLike | None = None, labels: ArrayLike | None = None
+) -> float:
     """The share of the base rates' log loss that the predictions remove.
+
+    Args:
+        y_true: The true labels, shape (n,); or one-hot, shape (n, k).
+        y_proba: The positive class's probability, shape (n,); or each class's, shape (n, k), with rows that sum to 1.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        labels: The classes, if some may not occur. Score columns follow their order, unless a frame names them. By
+            default they are those of `y_true`, in ascending order.
+
+    Returns:
+        A float that is 1 at best, and 0 for the base rates; NaN if only one class occurs.
 
     Examples:
         >>> d2_log_loss_score([0, 1], [0.5, 0.5])
@@ -158,9 +193,25 @@ def d2_log_loss_score(y_true: Any, y_proba: Any, *, sample_weight: Any = None, l
 
 
 def d2_brier_score(
-    y_true: Any, y_proba: Any, *, sample_weight: Any = None, pos_label: Any = None, labels: Any = None
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    pos_label: Label | None = None,
+    labels: ArrayLike | None = None,
 ) -> float:
     """The share of the base rates' Brier score that the predictions remove.
+
+    Args:
+        y_true: The true labels, shape (n,); or one-hot, shape (n, k).
+        y_proba: The positive class's probability, shape (n,); or each class's, shape (n, k), with rows that sum to 1.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        pos_label: The class that one probability a row is for. By default the greater label, but text needs it.
+        labels: The classes, if some may not occur. Score columns follow their order, unless a frame names them. By
+            default they are those of `y_true`, in ascending order.
+
+    Returns:
+        A float that is 1 at best, and 0 for the base rates; NaN if only one class occurs.
 
     Examples:
         >>> d2_brier_score([0, 1], [0.25, 0.75])
@@ -169,8 +220,19 @@ def d2_brier_score(
     return compute(d2_brier, _BRIER, y_true, y_proba, sample_weight, labels, pos_label)
 
 
-def normalized_entropy(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> float:
+def normalized_entropy(
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label | None = None, sample_weight: ArrayLike | None = None
+) -> float:
     """Binary log loss over that of always predicting the base rate. Below 1 is better than that.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's probability of the positive class.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float that is 0 at best; NaN if only one class occurs.
 
     Examples:
         >>> normalized_entropy([0, 1], [0.5, 0.5])
@@ -179,8 +241,19 @@ def normalized_entropy(y_true: Any, y_score: Any, *, pos_label: Any = None, samp
     return compute(entropy_ratio, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
 
 
-def calibration_ratio(y_true: Any, y_score: Any, *, pos_label: Any = None, sample_weight: Any = None) -> float:
+def calibration_ratio(
+    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label | None = None, sample_weight: ArrayLike | None = None
+) -> float:
     """The predicted mass of positives over the actual one. 1 is calibrated on the whole.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's probability of the positive class.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float; NaN if no row is positive.
 
     Examples:
         >>> calibration_ratio([0, 1], [0.5, 1.0])
@@ -190,9 +263,25 @@ def calibration_ratio(y_true: Any, y_score: Any, *, pos_label: Any = None, sampl
 
 
 def perplexity_score(
-    y_true: Any, y_proba: Any, *, sample_weight: Any = None, labels: Any = None, pos_label: Any = None
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    pos_label: Label | None = None,
 ) -> float:
     """The exponential of `log_loss`: as if the model hesitated evenly among this many classes.
+
+    Args:
+        y_true: The true labels, shape (n,); or one-hot, shape (n, k).
+        y_proba: The positive class's probability, shape (n,); or each class's, shape (n, k), with rows that sum to 1.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        labels: The classes, if some may not occur. Score columns follow their order, unless a frame names them. By
+            default they are those of `y_true`, in ascending order.
+        pos_label: The class that one probability a row is for. By default, the greater label.
+
+    Returns:
+        A float that is 1 at best.
 
     Examples:
         >>> round(perplexity_score([0, 3], [[0.25] * 4] * 2, labels=range(4)), 6)

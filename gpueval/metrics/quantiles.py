@@ -1,10 +1,9 @@
 """Regression metrics about quantiles: pinball loss and the median error."""
 
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
-from gpueval.backends import Array
 from gpueval.backends.ordered import Ordered, Steps
 from gpueval.checks import require_number
 from gpueval.inputs.task import REGRESSION
@@ -15,6 +14,7 @@ from gpueval.specs.spec import AT_MOST_ONE, NOT_NEGATIVE, declare
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike, OutputAverage
 
 _ROUNDING = 1e-12  # weights that sum to one half, up to this, split the rows exactly
 
@@ -65,10 +65,43 @@ def median_error(summaries: Summaries, multioutput: Any = "uniform_average") -> 
     return over_outputs(np.where(medians >= 0, medians, np.nan), multioutput)  # a group with no rows gives -inf
 
 
+@overload
 def mean_pinball_loss(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, alpha: float = 0.5, multioutput: Any = "uniform_average"
-) -> Any:
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = ...,
+    alpha: float = ...,
+    multioutput: OutputAverage = ...,
+) -> float: ...
+@overload
+def mean_pinball_loss(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = ...,
+    alpha: float = ...,
+    multioutput: Literal["raw_values"],
+) -> Array: ...
+def mean_pinball_loss(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    alpha: float = 0.5,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+) -> float | Array:
     """The loss that the `alpha` quantile minimises: `alpha` times an error from below, or 1 - `alpha` from above.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        alpha: The quantile that is predicted, in [0, 1].
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+
+    Returns:
+        A float that is 0 at best; or with "raw_values", an array with a value for each output.
 
     Examples:
         >>> mean_pinball_loss([2, 2], [0, 2], alpha=0.75)
@@ -77,10 +110,44 @@ def mean_pinball_loss(
     return compute(pinball, VALUES, y_true, y_pred, sample_weight, alpha=alpha, multioutput=multioutput)
 
 
+@overload
 def d2_pinball_score(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, alpha: float = 0.5, multioutput: Any = "uniform_average"
-) -> Any:
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = ...,
+    alpha: float = ...,
+    multioutput: OutputAverage = ...,
+) -> float: ...
+@overload
+def d2_pinball_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = ...,
+    alpha: float = ...,
+    multioutput: Literal["raw_values"],
+) -> Array: ...
+def d2_pinball_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    alpha: float = 0.5,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+) -> float | Array:
     """The share of the pinball loss of predicting the `alpha` quantile that the predictions remove.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        alpha: The quantile that is predicted, in [0, 1].
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+
+    Returns:
+        A float that is 1 at best, and negative where a constant would do better; or with "raw_values", an array with a
+        value for each output.
 
     Examples:
         >>> d2_pinball_score([1, 2, 3], [1, 2, 2], alpha=0.25)
@@ -89,10 +156,32 @@ def d2_pinball_score(
     return compute(d2_pinball, VALUES, y_true, y_pred, sample_weight, alpha=alpha, multioutput=multioutput)
 
 
+@overload
 def d2_absolute_error_score(
-    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
-) -> Any:
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: OutputAverage = ...
+) -> float: ...
+@overload
+def d2_absolute_error_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = ..., multioutput: Literal["raw_values"]
+) -> Array: ...
+def d2_absolute_error_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+) -> float | Array:
     """The share of the absolute error of predicting the median that the predictions remove.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+
+    Returns:
+        A float that is 1 at best, and negative where a constant would do better; or with "raw_values", an array with a
+        value for each output.
 
     Examples:
         >>> d2_absolute_error_score([1, 2, 3], [1, 2, 2])
@@ -101,10 +190,31 @@ def d2_absolute_error_score(
     return compute(d2_absolute, VALUES, y_true, y_pred, sample_weight, multioutput=multioutput)
 
 
+@overload
 def median_absolute_error(
-    y_true: Any, y_pred: Any, *, multioutput: Any = "uniform_average", sample_weight: Any = None
-) -> Any:
+    y_true: ArrayLike, y_pred: ArrayLike, *, multioutput: OutputAverage = ..., sample_weight: ArrayLike | None = ...
+) -> float: ...
+@overload
+def median_absolute_error(
+    y_true: ArrayLike, y_pred: ArrayLike, *, multioutput: Literal["raw_values"], sample_weight: ArrayLike | None = ...
+) -> Array: ...
+def median_absolute_error(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    multioutput: OutputAverage | Literal["raw_values"] = "uniform_average",
+    sample_weight: ArrayLike | None = None,
+) -> float | Array:
     """The median of the absolute errors: midway between two, where they split the weight exactly.
+
+    Args:
+        y_true: The true values, shape (n,), or (n, k) for several outputs.
+        y_pred: The predicted values, in the same shape.
+        multioutput: "uniform_average" for the mean over the outputs, a weight for each, or "raw_values".
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        A float that is 0 at best; or with "raw_values", an array with a value for each output.
 
     Examples:
         >>> median_absolute_error([0, 0, 0], [1, 2, 90])

@@ -1,6 +1,6 @@
 """The table of precision, recall and F1 per class."""
 
-from typing import Any
+from typing import Any, Literal, overload
 
 from gpueval.backends import HOST
 from gpueval.checks import require_count, warn
@@ -8,6 +8,7 @@ from gpueval.inputs.labels import label_list
 from gpueval.metrics.class_ratios import PRECISION, RECALL, f_ratio, several_ratios
 from gpueval.specs.calling import LABELS, compute, presented
 from gpueval.summaries.source import Summaries
+from gpueval.typing import ArrayLike, ZeroDivision
 
 _HEADINGS = ("precision", "recall", "f1-score", "support")
 
@@ -53,18 +54,57 @@ def _as_text(per_class: list[Any], averages: list[Any], digits: int) -> str:
     return "\n".join([line("", _HEADINGS), section(per_class), section(averages)])
 
 
+@overload
 def classification_report(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    labels: Any = None,
-    target_names: Any = None,
-    sample_weight: Any = None,
+    labels: ArrayLike | None = ...,
+    target_names: ArrayLike | None = ...,
+    sample_weight: ArrayLike | None = ...,
+    digits: int = ...,
+    output_dict: Literal[False] = ...,
+    zero_division: ZeroDivision = ...,
+) -> str: ...
+@overload
+def classification_report(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = ...,
+    target_names: ArrayLike | None = ...,
+    sample_weight: ArrayLike | None = ...,
+    digits: int = ...,
+    output_dict: Literal[True],
+    zero_division: ZeroDivision = ...,
+) -> dict[str, Any]: ...
+def classification_report(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    target_names: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     digits: int = 2,
     output_dict: bool = False,
-    zero_division: Any = "warn",
-) -> Any:
+    zero_division: ZeroDivision = "warn",
+) -> str | dict[str, Any]:
     """Precision, recall, F1 and support for each class and averaged, as text or with `output_dict` as a dict.
+
+    Args:
+        y_true: The true labels, shape (n,); or 0 and 1 with a column for each label, dense or sparse.
+        y_pred: The predicted labels, in the same shape.
+        labels: The classes to take, in order. By default, averages take those that have some weight in `y_true` or
+            `y_pred`.
+        target_names: What to call each class.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        digits: The decimals in the text.
+        output_dict: Whether to give a dict rather than text.
+        zero_division: The value of 0/0: "warn" for 0 with a warning, 0, 1, or NaN, which averages leave out.
+
+    Returns:
+        The table as text; or a dict from each line's name to its "precision", "recall", "f1-score" and "support", in
+        which "accuracy" is a float.
 
     Examples:
         >>> classification_report(["a", "a", "b"], ["a", "b", "b"], output_dict=True)["a"]["recall"]

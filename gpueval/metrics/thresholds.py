@@ -2,12 +2,12 @@
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Array, locate
+from gpueval.backends import locate
 from gpueval.backends.ordered import Ordered, Steps
 from gpueval.checks import quietly, warn
 from gpueval.inputs.arrays import vector
@@ -23,6 +23,7 @@ from gpueval.specs.spec import SPECS
 from gpueval.summaries.confusion import Confusion, Counts
 from gpueval.summaries.in_memory import InMemory
 from gpueval.summaries.source import Summaries
+from gpueval.typing import Array, ArrayLike, CostMatrix, Label
 
 
 class AtThresholds(Summaries):
@@ -94,18 +95,27 @@ def _as_good_as(value: float) -> float:
 
 
 def best_threshold(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     metric: str | Metric = "f1",
-    cost_matrix: Any = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    cost_matrix: CostMatrix | None = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> tuple[float, float]:
     """The (threshold, value) at which a metric is best, when scores at or above the threshold predict positive.
 
-    `metric` is any metric of binary counts, "youden" (tpr - fpr), or "cost" with a `cost_matrix` as in `cost_curve`.
-    Among equals the highest threshold wins; it is infinite when predicting no positive is best.
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_score: Each row's score for the positive class, on any scale.
+        metric: Any metric of binary counts, "youden" for tpr - fpr, or "cost".
+        cost_matrix: With "cost": [[tn, fp], [fn, tp]]; or a mapping `{(true, predicted): cost}`, which is required when
+            the positive label does not sort last.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        (threshold, value). Among equals the highest threshold wins. It is infinite when predicting no positive is best.
 
     Examples:
         >>> best_threshold([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], metric="cost", cost_matrix=[[0, 1], [5, 0]])
@@ -135,11 +145,25 @@ def _from_one_sort(
 
 
 def metric_at_thresholds(
-    y_true: Any, y_score: Any, metric_func: Callable[..., Any], *, sample_weight: Any = None, metric_params: Any = None
-) -> tuple[Any, Any]:
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    metric_func: Callable[..., object],
+    *,
+    sample_weight: ArrayLike | None = None,
+    metric_params: Mapping[str, object] | None = None,
+) -> tuple[Array, Array]:
     """(values, thresholds): `metric_func(y_true, y_score >= threshold)` at each distinct score, from the highest.
 
-    gpueval's own metrics of predicted labels take one sort in all. Any other function is called once per threshold.
+    Args:
+        y_true: The true labels, shape (n,).
+        y_score: Each row's score for the positive class, on any scale.
+        metric_func: A function of true labels and 0/1 predictions. gpueval's own take one sort in all. Any other is
+            called once for each threshold.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        metric_params: Its options.
+
+    Returns:
+        Two arrays, with an entry for each distinct score.
 
     Examples:
         >>> from gpueval.metrics import accuracy_score

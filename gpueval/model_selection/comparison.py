@@ -2,17 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from gpueval.checks import require_number
 from gpueval.model_selection.estimators import require_estimator
 from gpueval.model_selection.experiment import Dataset, Params, Runner, choose_cv, route
-from gpueval.model_selection.scoring import one_scorer
+from gpueval.model_selection.scoring import Scoring, one_scorer
 from gpueval.model_selection.splitter import Split
 from gpueval.model_selection.validation import Trial
 from gpueval.stats.results import Comparison
+from gpueval.typing import ArrayLike, Estimator, Splits
 
 _METHOD = "nadeau-bengio"
 
@@ -28,14 +28,14 @@ class _Duel:
 
 
 def compare_estimators(
-    a: Any,
-    b: Any,
-    X: Any,
-    y: Any,
+    a: Estimator,
+    b: Estimator,
+    X: ArrayLike,
+    y: ArrayLike,
     *,
-    cv: Any,
-    scoring: Any,
-    groups: Any = None,
+    cv: Splits,
+    scoring: Scoring,
+    groups: ArrayLike | None = None,
     level: float = 0.95,
     params: Params | None = None,
     n_jobs: int | None = None,
@@ -46,8 +46,23 @@ def compare_estimators(
     Training sets overlap, so the splits' scores are not independent and a plain paired t-test is overconfident. Here
     the variance of the mean of J differences is their sample variance times (1/J + test rows / training rows).
 
-    Losses are negated, so a positive difference always favours `a`. Equal scores on every split give a difference
-    of 0 and a p-value of 1. `level` is the confidence of the interval; see `cross_validate` for the other arguments.
+    Args:
+        a: Any object with `fit` and the method that is needed. It is never fitted itself.
+        b: Another.
+        X: An array of any library, a list, a frame or a sparse matrix. Its rows are cut where they are.
+        y: The targets.
+        cv: A splitter, (train, test) pairs, or a number of folds. A number means unshuffled folds that are stratified
+            for a classifier, and that keep any `groups` whole.
+        scoring: A metric's name, a metric, or a callable `(estimator, X, y)`. Losses are negated.
+        groups: Each row's group, for `cv`.
+        level: The confidence of the interval.
+        params: Keyword arguments for `fit`. Those with an entry for every row are cut to the training rows.
+        n_jobs: How many splits to run at once with joblib; -1 for one on each core.
+        progress: Show a progress bar.
+
+    Returns:
+        The mean difference, which favours `a` if it is positive, with its interval and test. Equal scores on every
+        split give a difference of 0 and a p-value of 1.
 
     Examples:
         >>> class Constant:

@@ -9,6 +9,7 @@ from gpueval.inputs.arrays import numbers
 from gpueval.inputs.labels import Labels, encode_classes
 from gpueval.inputs.tables import shared_row_count
 from gpueval.model_selection.splitter import Data, Split, Splitter, code_dtype, split_by_fold
+from gpueval.typing import ArrayLike
 
 
 class TimeSeriesSplit(Splitter):
@@ -52,12 +53,15 @@ class TimeSeriesSplit(Splitter):
 class PredefinedSplit(Splitter):
     """Test on the folds that `test_fold` gives the rows, in ascending order. Rows marked -1 are always trained on.
 
+    Args:
+        test_fold: Each row's fold, as an integer.
+
     Examples:
         >>> [(train.tolist(), test.tolist()) for train, test in PredefinedSplit([1, -1, 0, 1]).split()]
         [([0, 1, 3], [2]), ([1, 2], [0, 3])]
     """
 
-    def __init__(self, test_fold: Any) -> None:
+    def __init__(self, test_fold: ArrayLike) -> None:
         with locate(test_fold) as backend:
             xp = backend.xp
             codes, folds = encode_classes(backend, "test_fold", Labels(numbers(backend, "test_fold", test_fold)))

@@ -15,10 +15,15 @@ _ROWS_PER_BUCKET = 16  # at least
 _BUCKETS_PER_RUN = 16  # at least; with fewer, too many rows are in doubt for buckets to beat a sort
 _BUCKETS = 1 << 13  # enough where there are few runs, and small enough for the nearest cache
 _FEW_ROWS = 1 << 14
+_MOST_RUNS = 1 << 27
 
 
 def run_lengths(starts: np.ndarray, counts: np.ndarray, k: int) -> np.ndarray:
     """Rows per class and fold: what dealing all the classes' rows round the folds, in one go, would give."""
+    if len(counts) * k > _MOST_RUNS:
+        raise ValueError(
+            f"{len(counts):,} classes times {k:,} folds is over the limit of {_MOST_RUNS:,}. Use fewer folds."
+        )
     each, left_over = np.divmod(counts, k)
     return each[:, None] + ((np.arange(k) - starts[:, None]) % k < left_over[:, None])
 

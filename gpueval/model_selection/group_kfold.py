@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from gpueval.model_selection.kfold import Folds
 from gpueval.model_selection.shuffling import permutation
 from gpueval.model_selection.splitter import Data, GroupSplitter, Split, code_dtype, require_enough, split_by_fold
 from gpueval.model_selection.strata import count_codes
+from gpueval.typing import Seed
 
 _MOST_CELLS = 1 << 28
 
@@ -21,6 +21,11 @@ class GroupKFold(GroupSplitter, Folds):
     """K folds of whole groups.
 
     Unshuffled, the folds get nearly equal numbers of rows; shuffled, nearly equal numbers of groups.
+
+    Args:
+        n_splits: The number of folds, at least 2.
+        shuffle: Whether the folds are drawn at random.
+        random_state: With `shuffle`, an integer gives the same folds on every library and device.
 
     Examples:
         >>> [test.tolist() for train, test in GroupKFold(2).split(range(6), groups=list("aaabbc"))]
@@ -51,6 +56,11 @@ class StratifiedGroupKFold(GroupSplitter, Folds):
 
     Shuffling only reorders groups whose class counts are equally uneven. Groups times classes is at most 2**28.
 
+    Args:
+        n_splits: The number of folds, at least 2.
+        shuffle: Whether the folds are drawn at random.
+        random_state: With `shuffle`, an integer gives the same folds on every library and device.
+
     Examples:
         >>> y, groups = [0, 0, 1, 1, 0, 0, 1, 1], list("aabbccdd")
         >>> [test.tolist() for train, test in StratifiedGroupKFold(2).split(y, y, groups)]
@@ -59,7 +69,7 @@ class StratifiedGroupKFold(GroupSplitter, Folds):
 
     _needs_y = True
 
-    def __init__(self, n_splits: int = 5, shuffle: bool = False, random_state: Any = None) -> None:
+    def __init__(self, n_splits: int = 5, shuffle: bool = False, random_state: Seed = None) -> None:
         super().__init__(n_splits, shuffle=shuffle, random_state=random_state)
 
     def _splits(self, data: Data) -> Iterator[Split]:

@@ -22,13 +22,14 @@ from gpueval.model_selection.shuffling import (
 )
 from gpueval.model_selection.splitter import Data, GroupSplitter, Split, Splitter, fold_numbers
 from gpueval.model_selection.strata import Strata, paired_quotas
+from gpueval.typing import ArrayLike, Seed
 
 Size = int | float | None
 
 
 class _Holdout(Splitter):
     def __init__(
-        self, n_splits: int = 10, *, test_size: Size = None, train_size: Size = None, random_state: Any = None
+        self, n_splits: int = 10, *, test_size: Size = None, train_size: Size = None, random_state: Seed = None
     ) -> None:
         self.n_splits = require_count("n_splits", n_splits)
         self.test_size, self.train_size, self.random_state = test_size, train_size, random_state
@@ -40,7 +41,11 @@ class _Holdout(Splitter):
 class ShuffleSplit(_Holdout):
     """`n_splits` independent random splits, with the rows of each set in random order.
 
-    `test_size` and `train_size` are counts or fractions. One left out is the rest; if both are, a tenth is tested.
+    Args:
+        n_splits: The number of splits.
+        test_size: A count or a fraction of the rows. By default, those not trained on, or else a tenth.
+        train_size: A count or a fraction of the rows. By default, those not tested on.
+        random_state: An integer gives the same rows on every library and device. A NumPy generator supplies a seed.
 
     Examples:
         >>> [(len(train), len(test)) for train, test in ShuffleSplit(2, test_size=0.3).split(range(10))]
@@ -57,6 +62,12 @@ class StratifiedShuffleSplit(_Holdout):
     """As `ShuffleSplit`, with each class's share of both sets held to within one row.
 
     If `y` has several columns, each combination of values is a class.
+
+    Args:
+        n_splits: The number of splits.
+        test_size: A count or a fraction of the rows. By default, those not trained on, or else a tenth.
+        train_size: A count or a fraction of the rows. By default, those not tested on.
+        random_state: An integer gives the same rows on every library and device. A NumPy generator supplies a seed.
 
     Examples:
         >>> y = np.array([0] * 15 + [1] * 5)
@@ -87,13 +98,19 @@ class StratifiedShuffleSplit(_Holdout):
 class GroupShuffleSplit(GroupSplitter, _Holdout):
     """`n_splits` independent random splits of the groups. The sizes count groups; by default a fifth are tested.
 
+    Args:
+        n_splits: The number of splits.
+        test_size: A count or a fraction of the groups. By default, those not trained on, or else a fifth.
+        train_size: A count or a fraction of the groups. By default, those not tested on.
+        random_state: An integer gives the same rows on every library and device. A NumPy generator supplies a seed.
+
     Examples:
         >>> [len(test) for train, test in GroupShuffleSplit(2, test_size=1).split(range(6), groups=list("aabbcc"))]
         [2, 2]
     """
 
     def __init__(
-        self, n_splits: int = 5, *, test_size: Size = None, train_size: Size = None, random_state: Any = None
+        self, n_splits: int = 5, *, test_size: Size = None, train_size: Size = None, random_state: Seed = None
     ) -> None:
         super().__init__(n_splits, test_size=test_size, train_size=train_size, random_state=random_state)
 
@@ -107,22 +124,25 @@ class GroupShuffleSplit(GroupSplitter, _Holdout):
 
 
 def train_test_split(
-    *arrays: Any,
+    *arrays: ArrayLike,
     test_size: Size = None,
     train_size: Size = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     shuffle: bool = True,
-    stratify: Any = None,
+    stratify: ArrayLike | None = None,
 ) -> list[Any]:
     """The training rows and the test rows of each array, list, frame or sparse matrix, in that order.
 
     Args:
-        arrays: Data with equal numbers of rows. Each part keeps its library, dtype and device.
+        *arrays: Data with equal numbers of rows. Each part keeps its library, dtype and device.
         test_size: A count or a fraction; by default, the rows not trained on, or else a quarter.
         train_size: A count or a fraction; by default, the rows not tested on.
         random_state: An integer gives the same rows on every library and device. A NumPy generator supplies a seed.
         shuffle: If false, the first rows are the training set and the next are the test set.
         stratify: A discrete value for each row, or several columns of them, whose shares both sets keep.
+
+    Returns:
+        The first array's training rows, then its test rows, and so on for the others.
 
     Examples:
         >>> train_test_split(list("abcd"), [1, 2, 3, 4], shuffle=False)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -11,14 +10,8 @@ from gpueval.checks import require_count
 from gpueval.model_selection.fold_assignment import fold_at_each_place, random_folds, run_lengths
 from gpueval.model_selection.options import require_flag
 from gpueval.model_selection.shuffling import CHOOSE, keys_of
-from gpueval.model_selection.splitter import (
-    Data,
-    Split,
-    Splitter,
-    range_joiner,
-    require_enough,
-    split_by_fold,
-)
+from gpueval.model_selection.splitter import Data, Split, Splitter, range_joiner, require_enough, split_by_fold
+from gpueval.typing import ArrayLike, Seed
 
 
 class Folds(Splitter):
@@ -26,14 +19,25 @@ class Folds(Splitter):
 
     n_repeats = 1
 
-    def __init__(self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None) -> None:
+    def __init__(self, n_splits: int = 5, *, shuffle: bool = False, random_state: Seed = None) -> None:
         self.n_splits, self.shuffle = require_count("n_splits", n_splits, 2), require_flag("shuffle", shuffle)
         if random_state is not None and not shuffle:
             raise ValueError("random_state has no effect without shuffle=True.")
         self.random_state = random_state
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """How many splits `split` yields."""
+    def get_n_splits(
+        self, X: ArrayLike | None = None, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> int:
+        """How many splits `split` yields.
+
+        Args:
+            X: As for `split`. Only splitters that leave out rows need it.
+            y: As for `split`.
+            groups: As for `split`. Only splitters that leave out groups need it.
+
+        Returns:
+            The number of splits.
+        """
         return self.n_splits * self.n_repeats
 
     def _keys(self) -> Iterator[int]:
@@ -43,6 +47,11 @@ class Folds(Splitter):
 
 class KFold(Folds):
     """Cut the rows into `n_splits` folds, and test on each in turn. Unshuffled folds are runs of consecutive rows.
+
+    Args:
+        n_splits: The number of folds, at least 2.
+        shuffle: Whether the folds are drawn at random.
+        random_state: With `shuffle`, an integer gives the same folds on every library and device.
 
     Examples:
         >>> [test.tolist() for train, test in KFold(3).split(range(7))]
@@ -64,6 +73,11 @@ class KFold(Folds):
 
 class StratifiedKFold(Folds):
     """K folds that each hold their share of every class of `y`, to within one row.
+
+    Args:
+        n_splits: The number of folds, at least 2.
+        shuffle: Whether the folds are drawn at random.
+        random_state: With `shuffle`, an integer gives the same folds on every library and device.
 
     Examples:
         >>> [test.tolist() for train, test in StratifiedKFold(2).split(range(6), list("aaaabb"))]
@@ -94,13 +108,18 @@ class StratifiedKFold(Folds):
 
 
 class _Repeated(Folds):
-    def __init__(self, *, n_splits: int = 5, n_repeats: int = 10, random_state: Any = None) -> None:
+    def __init__(self, *, n_splits: int = 5, n_repeats: int = 10, random_state: Seed = None) -> None:
         super().__init__(n_splits, shuffle=True, random_state=random_state)
         self.n_repeats = require_count("n_repeats", n_repeats)
 
 
 class RepeatedKFold(_Repeated, KFold):
     """Shuffled `KFold`, `n_repeats` times over, with a new shuffle each time.
+
+    Args:
+        n_splits: The number of folds, at least 2.
+        n_repeats: How many times the folds are drawn.
+        random_state: An integer gives the same folds on every library and device.
 
     Examples:
         >>> len(list(RepeatedKFold(n_splits=2, n_repeats=3, random_state=0).split(range(6))))
@@ -110,6 +129,11 @@ class RepeatedKFold(_Repeated, KFold):
 
 class RepeatedStratifiedKFold(_Repeated, StratifiedKFold):
     """Shuffled `StratifiedKFold`, `n_repeats` times over, with a new shuffle each time.
+
+    Args:
+        n_splits: The number of folds, at least 2.
+        n_repeats: How many times the folds are drawn.
+        random_state: An integer gives the same folds on every library and device.
 
     Examples:
         >>> cv = RepeatedStratifiedKFold(n_splits=2, n_repeats=3, random_state=0)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import reduce
 from itertools import pairwise
 from operator import or_
-from typing import Any
 
 from gpueval.backends import locate
 from gpueval.checks import require_count
@@ -22,6 +21,7 @@ from gpueval.model_selection.splitter import (
     require_groups,
     split_by_mask,
 )
+from gpueval.typing import ArrayLike
 
 
 def _combinations(n: int, size: int) -> Iterator[list[int]]:
@@ -39,6 +39,9 @@ def _combinations(n: int, size: int) -> Iterator[list[int]]:
 class LeavePOut(Splitter):
     """Test on every combination of `p` rows.
 
+    Args:
+        p: The number of rows in each test set.
+
     Examples:
         >>> [test.tolist() for train, test in LeavePOut(2).split(range(3))]
         [[0, 1], [0, 2], [1, 2]]
@@ -47,8 +50,19 @@ class LeavePOut(Splitter):
     def __init__(self, p: int) -> None:
         self.p = require_count("p", p)
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """How many splits `split` yields."""
+    def get_n_splits(
+        self, X: ArrayLike | None = None, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> int:
+        """How many splits `split` yields.
+
+        Args:
+            X: As for `split`. Only splitters that leave out rows need it.
+            y: As for `split`.
+            groups: As for `split`. Only splitters that leave out groups need it.
+
+        Returns:
+            The number of splits.
+        """
         return math.comb(shared_row_count({"X": X, "y": y}), self.p)
 
     def _splits(self, data: Data) -> Iterator[Split]:
@@ -75,6 +89,9 @@ class LeaveOneOut(LeavePOut):
 class LeavePGroupsOut(GroupSplitter):
     """Test on every combination of `n_groups` groups.
 
+    Args:
+        n_groups: The number of groups in each test set.
+
     Examples:
         >>> [test.tolist() for train, test in LeavePGroupsOut(2).split(range(4), groups=list("aabc"))]
         [[0, 1, 2], [0, 1, 3], [2, 3]]
@@ -83,8 +100,19 @@ class LeavePGroupsOut(GroupSplitter):
     def __init__(self, n_groups: int) -> None:
         self.n_groups = require_count("n_groups", n_groups)
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """How many splits `split` yields."""
+    def get_n_splits(
+        self, X: ArrayLike | None = None, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> int:
+        """How many splits `split` yields.
+
+        Args:
+            X: As for `split`. Only splitters that leave out rows need it.
+            y: As for `split`.
+            groups: As for `split`. Only splitters that leave out groups need it.
+
+        Returns:
+            The number of splits.
+        """
         require_groups(self, groups)
         with locate(groups) as backend:
             return math.comb(len(encode_groups(backend, "groups", groups).classes), self.n_groups)

@@ -13,6 +13,7 @@ from gpueval.inputs.tables import columns_of, count_rows, join_rows, take_rows
 from gpueval.model_selection.estimators import clone, require_estimator
 from gpueval.model_selection.experiment import Dataset, Params, Runner, choose_cv, classes_in, route
 from gpueval.model_selection.splitter import Split
+from gpueval.typing import ArrayLike, Estimator, Splits
 
 _BY_CLASS = ("predict_proba", "predict_log_proba", "decision_function")
 
@@ -33,12 +34,12 @@ class _Predictor:
 
 
 def cross_val_predict(
-    estimator: Any,
-    X: Any,
-    y: Any = None,
+    estimator: Estimator,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
     *,
-    groups: Any = None,
-    cv: Any = None,
+    groups: ArrayLike | None = None,
+    cv: Splits | None = None,
     n_jobs: int | None = None,
     verbose: int = 0,
     params: Params | None = None,
@@ -48,9 +49,25 @@ def cross_val_predict(
 ) -> Any:
     """Each row's prediction from the copy of `estimator` that was not fitted on it.
 
-    `cv` must test every row exactly once. `method` names the estimator's method; the other arguments are those of
-    `cross_validate`. Score columns follow the ascending classes of all of `y`. A class that a training set lacks gets
-    probability 0 there (or the least float, for other scores), and is named in a warning.
+    Score columns follow the ascending classes of all of `y`. A class that a training set lacks gets probability 0 there
+    (or the least float, for other scores), and is named in a warning.
+
+    Args:
+        estimator: Any object with `fit` and the method that is needed. It is never fitted itself.
+        X: An array of any library, a list, a frame or a sparse matrix. Its rows are cut where they are.
+        y: The targets.
+        groups: Each row's group, for `cv`.
+        cv: A splitter, (train, test) pairs, or a number of folds (5 by default). A number means unshuffled folds that
+            are stratified for a classifier, and that keep any `groups` whole. It must test every row exactly once.
+        n_jobs: How many splits to run at once with joblib; -1 for one on each core.
+        verbose: If not zero, as `progress`.
+        params: Keyword arguments for `fit`. Those with an entry for every row are cut to the training rows.
+        pre_dispatch: How many splits may be made ahead of the jobs.
+        method: The estimator's method to call, such as "predict_proba".
+        progress: Show a progress bar.
+
+    Returns:
+        The predictions in the order of the rows, in the estimator's own library.
 
     Examples:
         >>> class Mean:

@@ -20,6 +20,7 @@ from gpueval.model_selection.shuffling import (
 )
 from gpueval.model_selection.strata import Strata, quotas
 from gpueval.model_selection.weighted import draw_by_weight, race, read_weights
+from gpueval.typing import ArrayLike, Seed
 
 
 def sample_indices(
@@ -27,11 +28,11 @@ def sample_indices(
     size: int | float,
     *,
     replace: bool = False,
-    stratify: Any = None,
-    weights: Any = None,
+    stratify: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     min_per_class: int = 0,
-    random_state: Any = None,
-    like: Any = None,
+    random_state: Seed = None,
+    like: ArrayLike | None = None,
 ) -> Array:
     """The numbers of randomly chosen rows, in random order.
 
@@ -39,13 +40,16 @@ def sample_indices(
         n: The number of rows to choose from. A plain sample costs time and memory in proportion to `size` alone.
         size: An integer count, or a float fraction of `n` in (0, 1], rounded to the nearest row.
         replace: Whether a row may be chosen more than once.
-        stratify: A discrete value for each row, or several columns of them. Each class gets its share of `size`,
-            to within one row. A class that gets none is named in a warning.
-        weights: Each draw takes a row with probability in proportion to its weight, among the rows that are left
-            (and in its class). Rows of zero weight are absent, and do not count towards their class's share.
+        stratify: A discrete value for each row, or several columns of them. Each class gets its share of `size`, to
+            within one row. A class that gets none is named in a warning.
+        weights: Each draw takes a row with probability in proportion to its weight, among the rows that are left (and
+            in its class). Rows of zero weight are absent, and do not count towards their class's share.
         min_per_class: The fewest rows for any class of `stratify`. The others give up rows, so `size` holds.
         random_state: An integer gives the same rows on every library and device. A NumPy generator supplies a seed.
         like: An array whose library and device the result takes. By default, those of `stratify` or `weights`.
+
+    Returns:
+        An int64 vector of `size` row numbers.
 
     Examples:
         >>> sample_indices(10**9, 3, random_state=0)
@@ -86,17 +90,29 @@ def sample_indices(
 
 
 def sample(
-    *arrays: Any,
+    *arrays: ArrayLike,
     size: int | float,
     replace: bool = False,
-    stratify: Any = None,
-    weights: Any = None,
+    stratify: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     min_per_class: int = 0,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Any:
     """The same random rows of each array, list, frame or sparse matrix: one result for one, otherwise a list.
 
-    The options are those of `sample_indices`.
+    Args:
+        *arrays: Data with equal numbers of rows.
+        size: An integer count, or a float fraction of the rows in (0, 1], rounded to the nearest row.
+        replace: Whether a row may be chosen more than once.
+        stratify: A discrete value for each row, or several columns of them. Each class gets its share of `size`, to
+            within one row. A class that gets none is named in a warning.
+        weights: Each draw takes a row with probability in proportion to its weight, among the rows that are left (and
+            in its class). Rows of zero weight are absent.
+        min_per_class: The fewest rows for any class of `stratify`. The others give up rows, so `size` holds.
+        random_state: An integer gives the same rows on every library and device. A NumPy generator supplies a seed.
+
+    Returns:
+        The chosen rows in the same kind of container, dtype and device; or a list of those, for several arrays.
 
     Examples:
         >>> sample(["a", "b", "c", "d"], np.arange(4), size=2, random_state=0)

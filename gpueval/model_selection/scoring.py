@@ -1,13 +1,15 @@
 """The `scoring` argument, and the scores of one fitted estimator on one set of rows."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from gpueval.model_selection.experiment import Params
+from gpueval.specs.naming import MetricLike
 from gpueval.specs.scorer import Scorer, scorer
 
+Scoring: TypeAlias = MetricLike | Callable[..., object]
 SINGLE = "score"  # the name of the one score, where `scoring` is not a collection
 
 

@@ -13,6 +13,7 @@ from gpueval.inputs.groups import encode_groups
 from gpueval.inputs.labels import Encoded, encode_classes, read_labels
 from gpueval.inputs.tables import deliver, shared_row_count
 from gpueval.model_selection.strata import Strata
+from gpueval.typing import ArrayLike
 
 Split = tuple[Array, Array]
 
@@ -43,10 +44,19 @@ class Splitter(ABC):
     @abstractmethod
     def _splits(self, data: Data) -> Iterator[Split]: ...
 
-    def split(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator[Split]:
+    def split(
+        self, X: ArrayLike | None = None, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Iterator[Split]:
         """The row numbers of each training and test set, made one split at a time.
 
-        They are int64 arrays in the library and on the device of `X`; NumPy arrays for lists and frames.
+        Args:
+            X: The data, whose rows are only counted.
+            y: The classes, for a splitter that stratifies.
+            groups: Each row's group, for a splitter that keeps groups whole.
+
+        Returns:
+            (train, test) pairs of int64 vectors, in the library and on the device of `X`: NumPy arrays for lists and
+            frames.
         """
         if self._needs_y and y is None:
             raise ValueError(f"{type(self).__name__} needs y, the classes to stratify by.")
@@ -71,8 +81,19 @@ class Splitter(ABC):
                 split = deliver(split[0], backend, target), deliver(split[1], backend, target)
             yield split
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """How many splits `split` yields."""
+    def get_n_splits(
+        self, X: ArrayLike | None = None, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> int:
+        """How many splits `split` yields.
+
+        Args:
+            X: As for `split`. Only splitters that leave out rows need it.
+            y: As for `split`.
+            groups: As for `split`. Only splitters that leave out groups need it.
+
+        Returns:
+            The number of splits.
+        """
         return self.n_splits
 
     def get_metadata_routing(self) -> Any:
@@ -96,7 +117,14 @@ class GroupSplitter(Splitter):
     _groups_request: bool | str | None = True
 
     def set_split_request(self, *, groups: bool | str | None) -> Self:
-        """Under scikit-learn's metadata routing, take the groups from the metadata of this name."""
+        """Under scikit-learn's metadata routing, take the groups from the metadata of this name.
+
+        Args:
+            groups: True for the metadata "groups", or the name of another.
+
+        Returns:
+            This splitter.
+        """
         self._groups_request = groups
         return self
 

@@ -2,10 +2,10 @@
 
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from gpueval.backends import Array
 from gpueval.checks import warn
 from gpueval.model_selection.estimators import clone, require_estimator
 from gpueval.model_selection.experiment import Dataset, Params, Runner, choose_cv, route
-from gpueval.model_selection.scoring import SINGLE, as_number, named_scorers, one_scorer, pending_scores
+from gpueval.model_selection.scoring import SINGLE, Scoring, as_number, named_scorers, one_scorer, pending_scores
 from gpueval.model_selection.splitter import Split
+from gpueval.typing import ArrayLike, Estimator, Splits
 
 _FAILED = object()
 
@@ -81,13 +82,13 @@ class Trial:
 
 
 def cross_validate(
-    estimator: Any,
-    X: Any,
-    y: Any = None,
+    estimator: Estimator,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
     *,
-    groups: Any = None,
-    scoring: Any = None,
-    cv: Any = None,
+    groups: ArrayLike | None = None,
+    scoring: Scoring | Collection[Scoring] | Mapping[str, Scoring] | None = None,
+    cv: Splits | None = None,
     n_jobs: int | None = None,
     verbose: int = 0,
     params: Params | None = None,
@@ -95,7 +96,7 @@ def cross_validate(
     return_train_score: bool = False,
     return_estimator: bool = False,
     return_indices: bool = False,
-    error_score: float | str = np.nan,
+    error_score: float | Literal["raise"] = np.nan,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Fit a copy of `estimator` on each training set, and score it on the test set.
@@ -180,21 +181,40 @@ def _report_failures(outcomes: list[Outcome], error_score: Any) -> None:
 
 
 def cross_val_score(
-    estimator: Any,
-    X: Any,
-    y: Any = None,
+    estimator: Estimator,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
     *,
-    groups: Any = None,
-    scoring: Any = None,
-    cv: Any = None,
+    groups: ArrayLike | None = None,
+    scoring: Scoring | None = None,
+    cv: Splits | None = None,
     n_jobs: int | None = None,
     verbose: int = 0,
     params: Params | None = None,
     pre_dispatch: int | str = "2*n_jobs",
-    error_score: float | str = np.nan,
+    error_score: float | Literal["raise"] = np.nan,
     progress: bool = False,
 ) -> np.ndarray:
-    """The test score of each split, for a single metric. The arguments are those of `cross_validate`.
+    """The test score of each split, for a single metric.
+
+    Args:
+        estimator: Any object with `fit` and the method that is needed. It is never fitted itself.
+        X: An array of any library, a list, a frame or a sparse matrix. Its rows are cut where they are.
+        y: The targets.
+        groups: Each row's group, for `cv`.
+        scoring: A metric's name, a metric, or a callable `(estimator, X, y)`. Losses are negated. By default, the
+            estimator's `score`.
+        cv: A splitter, (train, test) pairs, or a number of folds (5 by default). A number means unshuffled folds that
+            are stratified for a classifier, and that keep any `groups` whole.
+        n_jobs: How many splits to run at once with joblib; -1 for one on each core.
+        verbose: If not zero, as `progress`.
+        params: Keyword arguments for `fit`. Those with an entry for every row are cut to the training rows.
+        pre_dispatch: How many splits may be made ahead of the jobs.
+        error_score: The score of a split that fails, with a warning; or "raise". It is an error if every split fails.
+        progress: Show a progress bar.
+
+    Returns:
+        A NumPy array with a score for each split.
 
     Examples:
         >>> class Zero:

@@ -1,8 +1,8 @@
 """The public plots: from users' arguments to a chart's data, and then to its drawing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from gpueval.specs.metric_set import MetricSet
 from gpueval.specs.models import Arguments, named_models, read_models
 from gpueval.specs.naming import resolve_all
 from gpueval.summaries.in_memory import InMemory
+from gpueval.typing import ArrayLike, BinStrategy, CostMatrix, Label, Models, Normalize, Threshold
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_CURVES = 20
 _MOST_CLASSES = 2000
@@ -52,17 +56,32 @@ def _curves(like: str, area: Callable[[Ordered], Any] | None, y_true: Any, y_pre
 
 
 def roc(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: Models,
     *,
-    ax: Any = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    labels: Any = None,
+    ax: "Axes | None" = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
     from_logits: bool = False,
     raw_scores: bool = False,
-) -> Any:
+) -> "Axes":
     """The true against the false positive rate, with the AUC. A score column per class gives a curve for each.
+
+    Args:
+        y_true: The true labels, shape (n,); or 0 and 1 with a column for each label.
+        y_pred: The positive class's scores, or a column for each class or label; or `{name: scores}` for several
+            models.
+        ax: Where to draw. By default, a new figure.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        labels: The classes in the order of the results, or the names of the label columns. Score columns follow that
+            order, unless a frame names them. By default, the classes ascend.
+        from_logits: Whether scores are logits rather than probabilities. This is never guessed.
+        raw_scores: Whether scores are on a scale of their own, rather than probabilities.
+
+    Returns:
+        The Axes.
 
     Examples:
         >>> roc([0, 1, 0, 1], {"old": [1, 2, 3, 4], "new": [1, 3, 2, 4]}).get_xlabel()
@@ -74,17 +93,32 @@ def roc(
 
 
 def precision_recall(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: Models,
     *,
-    ax: Any = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    labels: Any = None,
+    ax: "Axes | None" = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
     from_logits: bool = False,
     raw_scores: bool = False,
-) -> Any:
+) -> "Axes":
     """Precision against recall, with the average precision. A score column per class gives a curve for each.
+
+    Args:
+        y_true: The true labels, shape (n,); or 0 and 1 with a column for each label.
+        y_pred: The positive class's scores, or a column for each class or label; or `{name: scores}` for several
+            models.
+        ax: Where to draw. By default, a new figure.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        labels: The classes in the order of the results, or the names of the label columns. Score columns follow that
+            order, unless a frame names them. By default, the classes ascend.
+        from_logits: Whether scores are logits rather than probabilities. This is never guessed.
+        raw_scores: Whether scores are on a scale of their own, rather than probabilities.
+
+    Returns:
+        The Axes.
 
     Examples:
         >>> precision_recall([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).get_xlabel()
@@ -95,8 +129,25 @@ def precision_recall(
     return drawing.precision_recall(axes_for(ax)[0], named)
 
 
-def gain(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sample_weight: Any = None) -> Any:
+def gain(
+    y_true: ArrayLike,
+    y_pred: Models,
+    *,
+    ax: "Axes | None" = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> "Axes":
     """The share of the positives that is found among the best-scored share of the rows.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_pred: The positive class's scores, or `{name: scores}` for several models.
+        ax: Where to draw. By default, a new figure.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        The Axes.
 
     Examples:
         >>> gain([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).get_title()
@@ -106,8 +157,25 @@ def gain(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sam
     return drawing.gain(axes_for(ax)[0], named)
 
 
-def lift(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sample_weight: Any = None) -> Any:
+def lift(
+    y_true: ArrayLike,
+    y_pred: Models,
+    *,
+    ax: "Axes | None" = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> "Axes":
     """The rate of positives among the best-scored share of the rows, over the overall rate.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_pred: The positive class's scores, or `{name: scores}` for several models.
+        ax: Where to draw. By default, a new figure.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        The Axes.
 
     Examples:
         >>> lift([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).get_ylabel()
@@ -117,8 +185,25 @@ def lift(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sam
     return drawing.lift(axes_for(ax)[0], named)
 
 
-def ks(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sample_weight: Any = None) -> Any:
+def ks(
+    y_true: ArrayLike,
+    y_pred: Models,
+    *,
+    ax: "Axes | None" = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> "Axes":
     """The shares of the positives and of the negatives that reach each threshold, with their widest gap marked.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_pred: The positive class's scores, or `{name: scores}` for several models.
+        ax: Where to draw. By default, a new figure.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        The Axes.
 
     Examples:
         >>> ks([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9]).get_xlabel()
@@ -129,9 +214,27 @@ def ks(y_true: Any, y_pred: Any, *, ax: Any = None, pos_label: Any = None, sampl
 
 
 def cost(
-    y_true: Any, y_pred: Any, *, cost_matrix: Any, ax: Any = None, pos_label: Any = None, sample_weight: Any = None
-) -> Any:
+    y_true: ArrayLike,
+    y_pred: Models,
+    *,
+    cost_matrix: CostMatrix,
+    ax: "Axes | None" = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> "Axes":
     """The total cost at each threshold, with the least marked. `cost_matrix` is as in `metrics.cost_curve`.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_pred: The positive class's scores, or `{name: scores}` for several models.
+        cost_matrix: [[tn, fp], [fn, tp]]; or a mapping `{(true, predicted): cost}`, which is required when the positive
+            label does not sort last.
+        ax: Where to draw. By default, a new figure.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        The Axes.
 
     Examples:
         >>> cost([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], cost_matrix=[[0, 1], [5, 0]]).lines[0].get_label()
@@ -146,17 +249,30 @@ def cost(
 
 
 def calibration(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: Models,
     *,
-    ax: Any = None,
+    ax: "Axes | None" = None,
     n_bins: int = 10,
-    strategy: str = "uniform",
-    pos_label: Any = None,
-    sample_weight: Any = None,
+    strategy: BinStrategy = "uniform",
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
     from_logits: bool = False,
-) -> Any:
+) -> "Axes":
     """The observed rate against the mean probability in each bin. For rare events, use `strategy="quantile"`.
+
+    Args:
+        y_true: The true labels, of two classes, shape (n,).
+        y_pred: The positive class's scores, or `{name: scores}` for several models.
+        ax: Where to draw. By default, a new figure.
+        n_bins: The number of bins. A probability on an edge is in the lower one.
+        strategy: "uniform" for bins of equal width, or "quantile" for bins of equal mass.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        from_logits: Whether scores are logits rather than probabilities. This is never guessed.
+
+    Returns:
+        The Axes.
 
     Examples:
         >>> calibration([0, 1, 1, 1], [0.25, 0.25, 0.75, 1.0], n_bins=2).lines[0].get_ydata()
@@ -175,21 +291,36 @@ def _side_by_side(ax: Any, named: dict[Any, Any], draw: Callable[..., Any], *opt
 
 
 def confusion_matrix(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: Models,
     *,
-    ax: Any = None,
-    labels: Any = None,
-    normalize: str | None = None,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    threshold: Any = None,
+    ax: "Axes | Collection[Axes] | None" = None,
+    labels: ArrayLike | None = None,
+    normalize: Normalize | None = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    threshold: Threshold | None = None,
     from_logits: bool = False,
     raw_scores: bool = False,
-) -> Any:
+) -> "Axes | Any":
     """The true (rows) against the predicted classes, from labels or scores. Several models get an Axes each.
 
-    The cells show counts, or with `normalize` shares of the "true" class, the "pred" class or "all" rows.
+    Args:
+        y_true: The true labels, shape (n,): integers, booleans, strings or categories.
+        y_pred: Predicted labels or scores, or `{name: predictions}` for several models.
+        ax: Where to draw, with one Axes for each model. By default, a new figure.
+        labels: The classes in the order of the results, or the names of the label columns. Score columns follow that
+            order, unless a frame names them. By default, the classes ascend.
+        normalize: Show shares of each "true" class, of each "pred" class or of "all" rows, in place of counts.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        threshold: From where a binary or multilabel score is positive: one number, one for each label, or `{model:
+            threshold}`. It is a probability, also with logits, and 0.5 by default. Raw scores have no default.
+        from_logits: Whether scores are logits rather than probabilities. This is never guessed.
+        raw_scores: Whether scores are on a scale of their own, rather than probabilities.
+
+    Returns:
+        The Axes, or an array of them for several models.
 
     Examples:
         >>> ax = confusion_matrix(["cat", "cat", "dog"], ["cat", "dog", "dog"])
@@ -205,8 +336,23 @@ def confusion_matrix(
     return _side_by_side(ax, named, drawing.confusion_matrix, classes, normalize)
 
 
-def residuals(y_true: Any, y_pred: Any, *, ax: Any = None, sample_weight: Any = None) -> Any:
+def residuals(
+    y_true: ArrayLike,
+    y_pred: Models,
+    *,
+    ax: "Axes | Collection[Axes] | None" = None,
+    sample_weight: ArrayLike | None = None,
+) -> "Axes | Any":
     """The density of true minus predicted against predicted, and its mean. Several models get an Axes each.
+
+    Args:
+        y_true: The true values, shape (n,).
+        y_pred: The predicted values, or `{name: values}` for several models.
+        ax: Where to draw, with one Axes for each model. By default, a new figure.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+
+    Returns:
+        The Axes, or an array of them for several models.
 
     Examples:
         >>> residuals([1.0, 2.0, 3.0], [1.5, 2.0, 2.5]).get_ylabel()

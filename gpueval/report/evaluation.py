@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from gpueval.checks import listed, quietly, require_option, warn
 from gpueval.inputs.task import TASKS
@@ -12,10 +12,11 @@ from gpueval.report.findings import Findings, Summarised
 from gpueval.report.report import Report, contents_of
 from gpueval.specs.metric_set import Metrics, MetricSet, has_scale
 from gpueval.specs.models import Arguments, ByModel, first_of, named_models, read_models
-from gpueval.specs.naming import resolve_all
+from gpueval.specs.naming import MetricsLike, resolve_all
 from gpueval.stats.inference import Design, Inference, infer
 from gpueval.summaries.in_memory import InMemory
 from gpueval.summaries.source import Summaries
+from gpueval.typing import ArrayLike, GroupsLike, Label, Models, Seed, TaskKind, Threshold, WeightType
 
 # For each task, the metrics that need scores, and then those that do not.
 _DEFAULTS = {
@@ -47,49 +48,59 @@ def add_residuals(contents: Contents, summaries_of: Callable[[Any], Summaries]) 
 
 
 def evaluate(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: Models,
     *,
-    task: str,
-    metrics: Any = None,
-    pos_label: Any = None,
-    labels: Any = None,
+    task: TaskKind,
+    metrics: MetricsLike | None = None,
+    pos_label: Label | None = None,
+    labels: ArrayLike | None = None,
     from_logits: bool = False,
     raw_scores: bool = False,
-    threshold: Any = None,
-    sample_weight: Any = None,
-    by: Any = None,
-    groups: Any = None,
+    threshold: Threshold | None = None,
+    sample_weight: ArrayLike | None = None,
+    by: GroupsLike | None = None,
+    groups: GroupsLike | None = None,
     confidence: float | None = None,
-    method: str = "auto",
+    method: Literal["auto", "delong", "bootstrap"] = "auto",
     n_resamples: int = 1000,
-    clusters: Any = None,
-    weight_type: str | None = None,
-    random_state: Any = None,
+    clusters: GroupsLike | None = None,
+    weight_type: WeightType | None = None,
+    random_state: Seed = None,
     progress: bool = False,
 ) -> Report:
     """Many metrics of one model, or of several side by side, overall and by group, from one summary of each kind.
 
     Args:
-        y_true: Labels of any kind, a 0/1 matrix, or target values.
-        y_pred: One model's predictions, or `{name: predictions}`, where the first is the baseline. Floats are scores
-            or values. Integers and text are labels, unless every metric only ranks.
+        y_true: Labels of any kind, shape (n,); 0 and 1 with a column for each label; or target values.
+        y_pred: One model's predictions, or `{name: predictions}`, where the first is the baseline. Floats are scores or
+            values. Integers and text are labels, but integers are scores if no metric reads labels.
         task: "binary", "multiclass", "multilabel" or "regression".
         metrics: A list of names or `gpueval.metric(...)`, or a mapping from key to one. Each task has a default set.
         pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
-        labels: The class of each score column. By default, a frame's columns if they are classes, or else sorted.
+        labels: The classes in the order of the results, or the names of the label columns. Score columns follow that
+            order, unless a frame names them. By default, the classes ascend.
         from_logits: Whether scores are logits rather than probabilities. This is never guessed.
-        threshold: The probability from which a binary or multilabel score is positive, also with logits.
-        sample_weight: Each row's weight.
-        by: Each row's group, to break the results down by. Missing values form their own group, None.
-        groups: The groups of "group_auc".
+        raw_scores: Whether scores are on a scale of their own. They are then ranked as they are, `threshold` is on that
+            scale, and metrics that need probabilities are refused.
+        threshold: From where a binary or multilabel score is positive: one number, one for each label, or `{model:
+            threshold}`. It is a probability, also with logits, and 0.5 by default. Raw scores have no default.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        by: Each row's group, to break the results down by. A frame or a mapping gives several columns, whose groups are
+            tuples. A missing value is None.
+        groups: The groups of a metric that has its own, such as "group_auc".
         confidence: A level, such as 0.95, for intervals and paired tests: overall, and in the 20 largest groups.
-        method: As in `confidence_interval`, like the options after it. They all need `confidence`.
-        n_resamples: The bootstrap's resamples.
-        clusters: Each row's user, patient or the like, where rows are not independent.
-        weight_type: "frequency" or "sampling", which intervals need if there are weights.
-        random_state: The bootstrap's seed.
+        method: "delong", "bootstrap", or "auto" for DeLong where it applies: a binary AUC or Gini, with no clusters and
+            no sampling weights.
+        n_resamples: The bootstrap's resamples. Those on which a metric is undefined are dropped, with a warning.
+        clusters: Each row's user, patient or the like, where rows are not independent. Whole clusters are resampled.
+        weight_type: With weights, intervals need "frequency" if a row stands for that many observations, or "sampling"
+            if it is one that counts for more.
+        random_state: An integer gives the same resamples on every backend, and in every release.
         progress: Whether the bootstrap shows a progress bar.
+
+    Returns:
+        The report: a mapping from each metric's key to its value, which also prints as tables and saves as a page.
 
     Examples:
         >>> y_true, y_score = ["ok", "bad", "ok", "bad"], [0.1, 0.8, 0.7, 0.6]

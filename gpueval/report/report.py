@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,10 +16,14 @@ from gpueval.report.contents import Contents, Grouping
 from gpueval.report.findings import Findings, Summarised, by_group, mass_of, overall
 from gpueval.specs.naming import resolve
 from gpueval.stats.results import Comparison, Interval
+from gpueval.typing import Result
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclass(repr=False, eq=False)
-class Report(Mapping[str, Any]):
+class Report(Mapping[str, Result]):
     """What `evaluate` found: a mapping from each metric's key to its value, or to `{model: value}` for named models.
 
     It prints as tables, shows as a page in a notebook, and holds no rows.
@@ -48,7 +52,7 @@ class Report(Mapping[str, Any]):
         except (ValueError, KeyError):
             raise KeyError(f"The report has no {key!r}; it has: {', '.join(self)}.") from None
 
-    def __getitem__(self, key: str) -> Any:
+    def __getitem__(self, key: str) -> Result:
         key = self._key(key)
         return self._per_model(lambda one: self._presented(one.values[key]))
 
@@ -101,15 +105,28 @@ class Report(Mapping[str, Any]):
         return self._per_model(lambda one: {name: self._presented(x) for name, x in one.details["gains"].items()})
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain Python values: "metrics", and "intervals", "differences", "gains" and "groups" where there are any."""
+        """Plain Python values: "metrics", and "intervals", "differences", "gains" and "groups" where there are any.
+
+        Returns:
+            A dict that JSON can hold, but for the names of groups that are not text or numbers.
+        """
         return convert.to_dict(self._contents)
 
-    def to_pandas(self) -> Any:
-        """A frame with a row for each model, group and metric. The rows of all groups together come first."""
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A frame with a row for each model, group and metric. The rows of all groups together come first.
+
+        Returns:
+            The frame, with the columns "metric" and "value", and others where the report has them.
+        """
         return convert.to_pandas(self._contents)
 
     def save(self, path: str | os.PathLike[str], *, title: str = "Evaluation report") -> None:
-        """Write one self-contained HTML page, with the tables and the charts. It needs the `plot` extra."""
+        """Write one self-contained HTML page, with the tables and the charts. It needs the `plot` extra.
+
+        Args:
+            path: The file to write, which ends in ".html".
+            title: The page's heading.
+        """
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"path must end in .html; got {os.fspath(path)!r}. For other formats, use to_pandas().")
         Path(path).write_bytes(page.document(self._contents, title).encode(errors="backslashreplace"))

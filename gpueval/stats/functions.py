@@ -1,6 +1,6 @@
 """`confidence_interval` and `compare`."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from gpueval.specs.naming import Metric, resolve_all
 from gpueval.stats.inference import Design, infer
 from gpueval.stats.mcnemar import mcnemar
 from gpueval.stats.results import Comparison, Interval
+from gpueval.typing import ArrayLike, GroupsLike, Label, Seed, TaskKind, Threshold, WeightType
 
 
 def _read(backend: Backend, metrics: Metrics, given: Arguments, design: Design) -> ByModel:
@@ -25,48 +26,55 @@ def _read(backend: Backend, metrics: Metrics, given: Arguments, design: Design) 
 
 def confidence_interval(
     metric: str | Metric,
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
     level: float = 0.95,
-    method: str = "auto",
+    method: Literal["auto", "delong", "bootstrap"] = "auto",
     n_resamples: int = 1000,
-    pos_label: Any = None,
-    clusters: Any = None,
-    sample_weight: Any = None,
-    weight_type: str | None = None,
-    random_state: Any = None,
+    pos_label: Label | None = None,
+    clusters: GroupsLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    weight_type: WeightType | None = None,
+    random_state: Seed = None,
     progress: bool = False,
-    task: str | None = None,
-    labels: Any = None,
+    task: TaskKind | None = None,
+    labels: ArrayLike | None = None,
     from_logits: bool = False,
     raw_scores: bool = False,
-    threshold: Any = None,
-    groups: Any = None,
+    threshold: Threshold | None = None,
+    groups: GroupsLike | None = None,
 ) -> Interval:
     """A metric, with how far it could move on another sample of the same size.
 
     Args:
         metric: A name, `gpueval.metric(...)` or `gpueval.mean_metric(...)`. One with several values gives arrays.
-        y_true: Labels of any kind, or target values.
-        y_pred: Floats are scores or values. Integers and text are labels, unless the metric only ranks.
+        y_true: Labels of any kind, shape (n,); 0 and 1 with a column for each label; or target values.
+        y_pred: Floats are scores or values. Integers and text are labels, but integers are scores if the metric reads
+            scores.
         level: The share of such intervals that hold the true value.
-        method: "delong", "bootstrap", or "auto" for DeLong where it applies: a binary AUC or Gini, with no clusters
-            and no sampling weights.
-        n_resamples: The bootstrap's resamples. Those on which the metric is undefined are dropped, with a warning.
+        method: "delong", "bootstrap", or "auto" for DeLong where it applies: a binary AUC or Gini, with no clusters and
+            no sampling weights.
+        n_resamples: The bootstrap's resamples. Those on which a metric is undefined are dropped, with a warning.
         pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
         clusters: Each row's user, patient or the like, where rows are not independent. Whole clusters are resampled.
-        sample_weight: Each row's weight, which needs `weight_type`.
-        weight_type: "frequency" if a row stands for that many observations, or "sampling" if it is one that counts
-            for more.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        weight_type: With weights, intervals need "frequency" if a row stands for that many observations, or "sampling"
+            if it is one that counts for more.
         random_state: An integer gives the same resamples on every backend, and in every release.
         progress: Whether the bootstrap shows a progress bar.
-        task: As in `evaluate`. By default the metric and the shapes decide.
-        labels: As in `evaluate`.
-        from_logits: As in `evaluate`.
-        raw_scores: As in `evaluate`.
-        threshold: As in `evaluate`.
-        groups: The groups of "group_auc".
+        task: "binary", "multiclass", "multilabel" or "regression". By default the metric and the arguments decide.
+        labels: The classes in the order of the results, or the names of the label columns. Score columns follow that
+            order, unless a frame names them. By default, the classes ascend.
+        from_logits: Whether scores are logits rather than probabilities. This is never guessed.
+        raw_scores: Whether scores are on a scale of their own. They are then ranked as they are, `threshold` is on that
+            scale, and metrics that need probabilities are refused.
+        threshold: From where a binary or multilabel score is positive: one number, or one for each label. It is a
+            probability, also with logits, and 0.5 by default. Raw scores have no default.
+        groups: The groups of a metric that has its own, such as "group_auc".
+
+    Returns:
+        The metric's value, the interval's two ends, a standard error and the method's name.
 
     Examples:
         >>> found = confidence_interval("roc_auc", [0, 0, 0, 1, 1, 1], [0.1, 0.3, 0.6, 0.4, 0.7, 0.9])
@@ -100,30 +108,59 @@ def confidence_interval(
 
 def compare(
     metric: str | Metric,
-    y_true: Any,
-    y_pred_a: Any,
-    y_pred_b: Any,
+    y_true: ArrayLike,
+    y_pred_a: ArrayLike,
+    y_pred_b: ArrayLike,
     *,
     level: float = 0.95,
-    method: str = "auto",
+    method: Literal["auto", "delong", "bootstrap", "mcnemar"] = "auto",
     n_resamples: int = 1000,
-    pos_label: Any = None,
-    clusters: Any = None,
-    sample_weight: Any = None,
-    weight_type: str | None = None,
-    random_state: Any = None,
+    pos_label: Label | None = None,
+    clusters: GroupsLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    weight_type: WeightType | None = None,
+    random_state: Seed = None,
     progress: bool = False,
-    task: str | None = None,
-    labels: Any = None,
+    task: TaskKind | None = None,
+    labels: ArrayLike | None = None,
     from_logits: bool = False,
     raw_scores: bool = False,
-    threshold: Any = None,
-    groups: Any = None,
+    threshold: Threshold | None = None,
+    groups: GroupsLike | None = None,
 ) -> Comparison:
     """Model a's metric minus model b's on the same rows, with an interval and a two-sided paired test.
 
-    The options are those of `confidence_interval`. `method` may also be "mcnemar", the exact test for accuracy.
-    The statistic is the difference over its standard error, which for McNemar is taken under the null hypothesis.
+    Args:
+        metric: A name, `gpueval.metric(...)` or `gpueval.mean_metric(...)`. One with several values gives arrays.
+        y_true: Labels of any kind, shape (n,); 0 and 1 with a column for each label; or target values.
+        y_pred_a: Model a's predictions. Floats are scores or values. Integers and text are labels, but integers are
+            scores if the metric reads scores.
+        y_pred_b: Model b's.
+        level: The share of such intervals that hold the true value.
+        method: "delong", "bootstrap", or "auto" for DeLong where it applies: a binary AUC or Gini, with no clusters and
+            no sampling weights. Or "mcnemar", the exact test for accuracy.
+        n_resamples: The bootstrap's resamples. Those on which a metric is undefined are dropped, with a warning.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        clusters: Each row's user, patient or the like, where rows are not independent. Whole clusters are resampled.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        weight_type: With weights, intervals need "frequency" if a row stands for that many observations, or "sampling"
+            if it is one that counts for more.
+        random_state: An integer gives the same resamples on every backend, and in every release.
+        progress: Whether the bootstrap shows a progress bar.
+        task: "binary", "multiclass", "multilabel" or "regression". By default the metric and the arguments decide.
+        labels: The classes in the order of the results, or the names of the label columns. Score columns follow that
+            order, unless a frame names them. By default, the classes ascend.
+        from_logits: Whether scores are logits rather than probabilities. This is never guessed.
+        raw_scores: Whether scores are on a scale of their own. They are then ranked as they are, `threshold` is on that
+            scale, and metrics that need probabilities are refused.
+        threshold: From where a binary or multilabel score is positive: one number, one for each label, or `{"a":
+            threshold, "b": threshold}`. It is a probability, also with logits, and 0.5 by default. Raw scores have no
+            default.
+        groups: The groups of a metric that has its own, such as "group_auc".
+
+    Returns:
+        The difference, its interval, the test's statistic and p-value, and the method's name. The statistic is the
+        difference over its standard error, which for McNemar is taken under the null hypothesis.
 
     Examples:
         >>> found = compare("accuracy", [1] * 8 + [0] * 2, [1] * 8 + [0] * 2, [0] * 7 + [1, 0, 0], method="mcnemar")

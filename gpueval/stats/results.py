@@ -4,7 +4,15 @@ from typing import NamedTuple
 
 
 class Interval(NamedTuple):
-    """A metric's value, with a confidence interval and a standard error."""
+    """A metric's value, with a confidence interval and a standard error.
+
+    Args:
+        estimate: The metric's value. If it has several, this and the next three are arrays.
+        low: The interval's lower end.
+        high: Its upper end.
+        std_error: The standard error of the estimate.
+        method: The name of the method that gave them.
+    """
 
     estimate: float
     low: float
@@ -14,7 +22,16 @@ class Interval(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """Model a's value minus model b's, with a confidence interval and a two-sided test of no difference."""
+    """Model a's value minus model b's, with a confidence interval and a two-sided test of no difference.
+
+    Args:
+        difference: Model a's value minus model b's. If the metric has several, this and the next four are arrays.
+        low: The lower end of the difference's interval.
+        high: Its upper end.
+        statistic: The test's statistic.
+        p_value: The chance of a difference at least this large if the models were equally good.
+        method: The name of the method that gave them.
+    """
 
     difference: float
     low: float

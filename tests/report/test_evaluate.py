@@ -209,7 +209,7 @@ def test_a_class_that_never_occurs_is_left_out_of_the_macro_auc(on):
 def test_arrays_come_back_in_the_callers_library_and_inputs_are_let_go(place, monkeypatch):
     on = place(monkeypatch)
     report = evaluate(Y, score := on(SCORE, "float32"), task="binary", metrics=["confusion_matrix", "ks"], by=BY)
-    if place.__name__ != "Jax":  # which cannot hold int64
+    if not place.__name__.startswith("Jax"):  # which cannot hold int64
         assert type(report["confusion_matrix"]) is type(score)
     np.testing.assert_equal(on.host(report["confusion_matrix"]), sklearn.confusion_matrix(Y, LABELS))
     report, alive = (

@@ -104,7 +104,8 @@ def test_the_task_follows_from_the_metric_and_the_shapes():
 def test_a_metric_with_several_values_gives_arrays(on):
     y_true, scores, predicted, *_ = data("multiclass", n=200)
     found = confidence_interval("recall_per_class", on(y_true), on(scores), **QUICK)
-    assert type(found.low) is type(on([0.5]))
+    expected = np.ndarray if type(on).__name__.startswith("Jax") else type(on([0.5]))  # 32-bit JAX has no float64
+    assert type(found.low) is expected
     np.testing.assert_allclose(on.host(found.estimate), metrics.recall_score(y_true, predicted, average=None))
     one = confidence_interval(gpueval.metric("recall_macro", labels=[2]), y_true, scores, **QUICK)
     assert [on.host(x)[2] for x in found[:4]] == pytest.approx(one[:4])

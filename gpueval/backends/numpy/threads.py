@@ -17,9 +17,11 @@ _limit: int | None = None
 
 
 def set_num_threads(n: int | None) -> None:
-    """Limit the threads used on host arrays; None restores the default.
+    """Limit the threads used on host arrays.
 
-    The default is `GPUEVAL_NUM_THREADS`, else `OMP_NUM_THREADS`, else the usable cores up to 8.
+    Args:
+        n: The most threads; or None for the default, which is `GPUEVAL_NUM_THREADS`, else `OMP_NUM_THREADS`, else the
+            usable cores up to 8.
 
     Examples:
         >>> set_num_threads(1)
@@ -33,6 +35,9 @@ def set_num_threads(n: int | None) -> None:
 
 def get_num_threads() -> int:
     """The number of threads used on large host arrays.
+
+    Returns:
+        The limit that was set, or else the default.
 
     Examples:
         >>> get_num_threads() >= 1

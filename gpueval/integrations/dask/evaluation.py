@@ -17,32 +17,56 @@ from gpueval.report.findings import Summarised
 from gpueval.report.report import Report, contents_of
 from gpueval.specs.metric_set import Metrics, MetricSet
 from gpueval.specs.models import Arguments, named_models, read_models
-from gpueval.specs.naming import resolve_all
+from gpueval.specs.naming import MetricsLike, resolve_all
+from gpueval.typing import ArrayLike, GroupsLike, Label, Models, TaskKind, Threshold
 
 
 def evaluate(
-    y_true: Any,
-    y_pred: Any,
+    y_true: ArrayLike,
+    y_pred: Models,
     *,
-    task: str,
-    metrics: Any = None,
-    pos_label: Any = None,
-    labels: Any = None,
+    task: TaskKind,
+    metrics: MetricsLike | None = None,
+    pos_label: Label | None = None,
+    labels: ArrayLike | None = None,
     from_logits: bool = False,
     raw_scores: bool = False,
-    threshold: Any = None,
-    sample_weight: Any = None,
-    by: Any = None,
-    groups: Any = None,
+    threshold: Threshold | None = None,
+    sample_weight: ArrayLike | None = None,
+    by: GroupsLike | None = None,
+    groups: GroupsLike | None = None,
     bins: int | None = None,
-    **others: Any,
+    **others: object,
 ) -> Report:
     """The report of `gpueval.evaluate`, with its options, for Dask arrays and dataframe columns.
 
     It runs on the current Dask scheduler, and no task holds all the rows. Ranking is exact, by a shuffle on the score.
-    With `bins` there is no shuffle: scores are counted on a grid, and each ranking result `key` comes with
-    `key_error`, a guaranteed bound. `confidence` and its options are refused, as are one-vs-one AUC and ranking
-    metrics averaged over samples. The collections are computed more than once, so persist any that are costly.
+    One-vs-one AUC is refused, as are multilabel ranking metrics averaged over samples. The collections are computed
+    more than once, so persist any that are costly.
+
+    Args:
+        y_true: A Dask array, column or dataframe of labels or target values.
+        y_pred: One model's predictions, or `{name: predictions}`, as Dask collections. Floats are scores or values.
+        task: "binary", "multiclass", "multilabel" or "regression".
+        metrics: A list of names or `gpueval.metric(...)`, or a mapping from key to one. Each task has a default set.
+        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
+        labels: The classes in the order of the results, or the names of the label columns. Score columns follow that
+            order, unless a frame names them. By default, the classes ascend.
+        from_logits: Whether scores are logits rather than probabilities. This is never guessed.
+        raw_scores: Whether scores are on a scale of their own. They are then ranked as they are, `threshold` is on that
+            scale, and metrics that need probabilities are refused.
+        threshold: From where a binary or multilabel score is positive: one number, one for each label, or `{model:
+            threshold}`. It is a probability, also with logits, and 0.5 by default. Raw scores have no default.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        by: Each row's group, to break the results down by. A frame or a mapping gives several columns, whose groups are
+            tuples. A missing value is None.
+        groups: The groups of a metric that has its own, such as "group_auc".
+        bins: Count scores on a grid of this many bins, with no shuffle. Each ranking result `key` then comes with
+            `key_error`, a guaranteed bound.
+        **others: `gpueval.evaluate`'s options for intervals, which are refused unless they have their default values.
+
+    Returns:
+        The report.
 
     Examples:
         >>> import dask.array as da
