@@ -29,12 +29,16 @@ two_required = pytest.mark.skipif(_count() < 2, reason=MISSING or "this needs tw
 
 
 def start(*, for_torch=False):
-    if not (IS_REAL or MISSING):
-        softgpu.start()
-        if for_torch:
-            from tools.softgpu import torch_kernels
+    if IS_REAL or MISSING:
+        return
+    softgpu.start()
+    if for_torch:
+        from tools.softgpu import torch_kernels
 
-            torch_kernels.install()
+        torch_kernels.install()
+    else:
+        # Trainers would choose the device if torch were a CUDA build. Torch reads these, and the device ignores them.
+        os.environ.update(CUDA_VISIBLE_DEVICES="", PYTORCH_NVML_BASED_CUDA_CHECK="1")
 
 
 def settle():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from sklearn import metrics as sklearn
 
 import gpueval
 from gpueval import model_selection as ms
+from gpueval.backends.caller import CallerContext
 from gpueval.backends.locate import FINDERS, _cuda, _has_cupy
 from tests import device
 
@@ -220,3 +222,21 @@ def test_arrays_of_an_old_cupy_are_refused(on_cupy, monkeypatch):
     monkeypatch.setattr(sys.modules["gpueval.backends.locate"], "_has_cupy", _has_cupy.__wrapped__)
     with pytest.raises(ValueError, match=r"14\.1 or later, but this is 14\.0\.1"):
         gpueval.metrics.roc_auc_score(Y, on_cupy(SCORES))
+
+
+def test_copying_jax_arrays_off_a_gpu_for_want_of_cupy_is_not_silent(monkeypatch):
+    class Gpu(str):
+        platform = "gpu"
+
+    locating = sys.modules["gpueval.backends.locate"]
+    monkeypatch.setattr(locating, "_has_cupy", lambda: False)
+    with pytest.warns(UserWarning, match="on cuda:0 are copied to the host"):
+        assert locating._for_jax_device.__wrapped__(Gpu("cuda:0")).name == "numpy"
+
+
+def test_worker_threads_have_the_callers_default_jax_device():
+    jax = pytest.importorskip("jax")
+    with jax.default_device(chosen := jax.devices("cpu")[1]):
+        caller = CallerContext()
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(caller.call, jax.numpy.zeros, 1).result().device == chosen
