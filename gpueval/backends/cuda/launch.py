@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from array import array
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -38,7 +39,7 @@ class _Traced:
         self.outputs, self.cell_bytes = fused.outputs, fused.cell_bytes
         self.tile_rows = BLOCK // form.lanes * form.unroll  # What a block takes in one step.
         fields = [*range(ROW_ARRAYS), Rows._fields.index("table")]
-        self.fields = [field for field, array in zip(fields, (*form.arrays, form.table), strict=True) if array]
+        self.fields = [field for field, given in zip(fields, (*form.arrays, form.table), strict=True) if given]
         self.pack_pointers = struct.Struct(f"{len(self.fields)}Q").pack
 
 
@@ -76,7 +77,7 @@ class Launch:
         """
         traced, kernel = self.traced, self.kernel
         fields, pack_pointers = traced.fields, traced.pack_pointers
-        rest = _packed(outputs) + self.layout.packed + traced.constants + _packed(members)
+        rest = (_packed(outputs) if outputs else b"") + self.layout.packed + traced.constants + _packed(members)
 
         def queue(rows: Sequence[Array]) -> None:
             pointers = []  # A comprehension would take twice as long as this loop.
@@ -90,7 +91,7 @@ class Launch:
 def _packed(items: Sequence[Array | int | None]) -> bytes:
     """Eight bytes for each: an array's address, an integer, or a null pointer."""
     words = [item if isinstance(item, int) else 0 if item is None else item.data.ptr for item in items]
-    return struct.pack(f"{len(words)}Q", *words)
+    return array("Q", words).tobytes()
 
 
 def prepare(driver: Driver, template: Template, program: Program, rows: Rows) -> Launch | None:

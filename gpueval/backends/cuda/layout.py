@@ -99,6 +99,8 @@ def _layout(
 
 def _fewest_axes(shape: Shape, strides: list[Shape]) -> tuple[list[int], list[list[int]]]:
     """Join the row axes that every array steps through evenly. Each one left costs a division per row."""
+    if len(shape) == 1:
+        return [*shape], [[each[0]] for each in strides]
     lengths: list[int] = []
     kept: list[int] = []
     for axis, length in enumerate(shape):
