@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import locate
-from gpueval.backends.ordered import Ordered, Steps
+from gpueval.backends.ordered import ROUNDING, Ordered, Steps
 from gpueval.checks import quietly, warn
 from gpueval.inputs.arrays import vector
 from gpueval.inputs.classes import is_zero_or_one
@@ -69,6 +69,14 @@ def best(summaries: Summaries, metric: str | Metric = "f1", cost_matrix: Any = N
 def best_of(ordered: Ordered, classes: Sequence[Any], metric: str | Metric, cost_matrix: Any) -> tuple[float, float]:
     objective, sign = _objective(metric, cost_matrix)
 
+    def as_good_as(value: float) -> float:
+        """The least that rounding can make of a value that equals this one in exact arithmetic."""
+        if ordered.integer_mass:
+            return value - 4 * sys.float_info.epsilon * abs(value)
+        # A ratio that should be zero keeps the rounding of the masses that cancel in it. Costs are on their own scale.
+        near_zero = 0.0 if cost_matrix is not None else min(float(ordered.positives + ordered.negatives), 1.0)
+        return value - ROUNDING * max(abs(value), near_zero)
+
     def best_within(xp: Any, steps: Steps) -> tuple[float, float]:
         score, tp, fp = steps[:3]
         if float(steps.tp_before[0] + steps.fp_before[0]) == 0 and xp.isfinite(score[0]):  # predicting no positive
@@ -77,7 +85,7 @@ def best_of(ordered: Ordered, classes: Sequence[Any], metric: str | Metric, cost
         with quietly():
             values = sign * objective(AtThresholds(xp, tp, fp, ordered, classes))
         values = xp.where(xp.isnan(values), -xp.inf, values)
-        place = xp.argmax(xp.astype(values >= _as_good_as(float(xp.max(values))), xp.int8))
+        place = xp.argmax(xp.astype(values >= as_good_as(float(xp.max(values))), xp.int8))
         return float(score[place]), float(values[place])
 
     candidates = ordered.map(best_within)
@@ -85,13 +93,8 @@ def best_of(ordered: Ordered, classes: Sequence[Any], metric: str | Metric, cost
     if top == -np.inf:
         warn("The metric is undefined at every threshold, so the best one is given as NaN.")
         return np.nan, np.nan
-    threshold, value = next(candidate for candidate in candidates if candidate[1] >= _as_good_as(top))
+    threshold, value = next(candidate for candidate in candidates if candidate[1] >= as_good_as(top))
     return threshold, sign * value + 0.0
-
-
-def _as_good_as(value: float) -> float:
-    """Values that are equal in exact arithmetic may differ by a few roundings."""
-    return value - 4 * sys.float_info.epsilon * abs(value)
 
 
 def best_threshold(

@@ -142,3 +142,14 @@ def test_narrow_codes_of_many_classes(on, monkeypatch):
         rows = Rows(backend.asarray(on(y)), backend.asarray(on(p)))
         ranking = ranking_of(backend, rows, Task("multiclass", 300), range(300), "scores")
         assert ranking.each(lambda ordered: ordered.positives).tolist() == [2] * 10 + [0] * 290
+
+
+@pytest.mark.parametrize("metric", ["f1", "youden", "accuracy", "mcc", "cost"])
+def test_equal_weights_break_no_tie_between_thresholds(on, metric):
+    """With alternating labels, every other threshold is as good as the first by most metrics."""
+    options = {"metric": metric, "cost_matrix": [[0, 1], [1, 0]] if metric == "cost" else None}
+    score = np.arange(200.0)
+    for y in (np.arange(200) % 2, 1 - np.arange(200) % 2, np.arange(200) // 50 % 2):
+        for weight in (0.1, 0.7):
+            found = m.best_threshold(on(y), on(score), sample_weight=on(np.full(200, weight)), **options)
+            assert found[0] == m.best_threshold(y, score, **options)[0]
