@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 LARGEST = sys.float_info.max
 _QUIET = ContextVar("quiet", default=False)
+_NOTED: ContextVar[list[str]] = ContextVar("noted")
 
 
 class UndefinedMetricWarning(UserWarning):
@@ -98,6 +99,17 @@ def quietly() -> Iterator[None]:
         _QUIET.reset(token)
 
 
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Collect the messages that `warn` gives in this thread, whatever the user's filters then do with them."""
+    messages: list[str] = []
+    token = _NOTED.set(messages)
+    try:
+        yield messages
+    finally:
+        _NOTED.reset(token)
+
+
 @cache
 def _also(theirs: type[Warning]) -> type[Warning]:
     return type("UndefinedMetricWarning", (UndefinedMetricWarning, theirs), {"__reduce__": _as_plain_warning})
@@ -111,6 +123,7 @@ def warn(message: str, category: type[Warning] = UndefinedMetricWarning) -> None
     """Warn at the caller's line, however deep in the package the cause was found."""
     if _QUIET.get():
         return
+    _NOTED.get([]).append(message)
     if category is UndefinedMetricWarning and "sklearn.exceptions" in sys.modules:
         category = _also(sys.modules["sklearn.exceptions"].UndefinedMetricWarning)  # so users' filters still match
     package, level = os.path.dirname(__file__) + os.sep, 2

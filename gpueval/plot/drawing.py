@@ -1,7 +1,7 @@
 """Each chart, from its reduced data onto an Axes. `named` holds that data for each model or class."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from gpueval.plot.thinning import Curve, Residuals
 Curves = Mapping[Any, tuple[Curve, float | None]]  # each with its metric's exact value, if that is known
 _UNIT = (-0.015, 1.015)
 _MOST_ANNOTATED, _MOST_TICKS = 12, 40
+_UNEVEN_SCALES = 5  # a model whose scores take up less than a fifth of the axis is on another scale
 
 
 def _stated(metric: str, value: float | None) -> str:
@@ -37,7 +38,7 @@ def roc(ax: Any, named: Curves, title: str = "ROC curve") -> Any:
         ax.plot(*rates, label=entry(name, _stated("AUC", auc)))
     guide(ax, [0, 1], [0, 1], "chance")
     ax.set(xlim=_UNIT, ylim=_UNIT)
-    return finish(ax, title, "False positive rate", "True positive rate", "lower right")
+    return finish(ax, title, "False positive rate", "True positive rate", legend=True)
 
 
 def precision_recall(ax: Any, named: Curves, title: str = "Precision and recall") -> Any:
@@ -51,7 +52,7 @@ def precision_recall(ax: Any, named: Curves, title: str = "Precision and recall"
     # With a rare event, a scale that reaches 1 would flatten all but the first few rows.
     top = max(np.max(line.get_ydata(), where=np.greater(line.get_xdata(), 0.01), initial=0) for line in ax.lines)
     ax.set(xlim=_UNIT, ylim=np.multiply(_UNIT, 2 * top if 0 < top < 0.25 else 1))
-    return finish(ax, title, "Recall", "Precision", "best")
+    return finish(ax, title, "Recall", "Precision", legend=True)
 
 
 def _gained(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +66,7 @@ def gain(ax: Any, named: Curves) -> Any:
         ax.plot([0, rate, 1], [0, 1, 1], label="perfect", **GUIDE | {"linestyle": ":"})
     guide(ax, [0, 1], [0, 1], "chance")
     ax.set(xlim=_UNIT, ylim=_UNIT)
-    return finish(ax, "Cumulative gain", "Share of rows selected", "Share of positives found", "lower right")
+    return finish(ax, "Cumulative gain", "Share of rows selected", "Share of positives found", legend=True)
 
 
 def lift(ax: Any, named: Curves) -> Any:
@@ -77,29 +78,48 @@ def lift(ax: Any, named: Curves) -> Any:
     guide(ax, [0, 1], [1, 1], "chance")
     ax.autoscale(axis="y")
     ax.set(xlim=_UNIT, ylim=(0, None))
-    return finish(ax, "Cumulative lift", "Share of rows selected", "Lift", "upper right")
+    return finish(ax, "Cumulative lift", "Share of rows selected", "Lift", legend=True)
+
+
+def _share_a_scale(curves: list[Curve]) -> bool:
+    """Would each model's scores get a fair part of one axis of thresholds?"""
+    ends = np.array([[x.min(), x.max()] for curve in curves if len(x := curve.score[np.isfinite(curve.score)])])
+    if len(ends) < 2 or (ends.min() >= 0 and ends.max() <= 1):
+        return True
+    return bool(np.ptp(ends, axis=1).min() * _UNEVEN_SCALES >= np.ptp(ends))
+
+
+def _threshold_axis(named: Mapping[Any, tuple[Curve, Any]]) -> tuple[str, Callable[[Curve], np.ndarray]]:
+    """The name of the axis, and each point's place on it. Different scales meet only in the share of rows selected."""
+    if _share_a_scale([curve for curve, _ in named.values()]):
+        return "Threshold", lambda curve: curve.score
+    return "Share of rows selected", lambda curve: _gained(curve)[0]
 
 
 def ks(ax: Any, named: Curves) -> Any:
+    across, places = _threshold_axis(named)
     for name, (curve, statistic) in named.items():
-        tpr, fpr = _share(curve.tp, curve.positives), _share(curve.fp, curve.negatives)
-        (line,) = ax.plot(curve.score, tpr, label=entry(name, _stated("KS", statistic)))
-        ax.plot(curve.score, fpr, color=line.get_color(), linestyle="--")
+        x, tpr, fpr = places(curve), _share(curve.tp, curve.positives), _share(curve.fp, curve.negatives)
+        (line,) = ax.plot(x, tpr, label=entry(name, _stated("KS", statistic)))
+        ax.plot(x, fpr, color=line.get_color(), linestyle="--")
         if curve.positives and curve.negatives:
             at = 2 * np.abs(tpr - fpr)[1::2].argmax() + 1
-            ax.plot(curve.score[[at, at]], [fpr[at], tpr[at]], color=line.get_color(), linestyle=":", marker="o", ms=3)
+            ax.plot(x[[at, at]], [fpr[at], tpr[at]], color=line.get_color(), linestyle=":", marker="o", ms=3)
     ax.set_ylim(_UNIT)
-    y = "Share at or above the threshold"
-    return finish(ax, "KS: positives (solid), negatives (dashed)", "Threshold", y, "best")
+    return finish(
+        ax, "KS: positives (solid), negatives (dashed)", across, "Share at or above the threshold", legend=True
+    )
 
 
 def cost(ax: Any, named: Mapping[Any, tuple[Curve, tuple[float, float]]], costs: np.ndarray) -> Any:
+    across, places = _threshold_axis(named)
     for name, (curve, (threshold, least)) in named.items():
         where = f"at {threshold:.4g}" if threshold < math.inf else "with no positive"
-        total = cost_at(costs, curve.tp, curve.fp, curve.positives, curve.negatives)
-        (line,) = ax.plot(curve.score, total, label=entry(name, f"least {mass(least)} {where}"))
-        ax.plot([min(threshold, curve.score[0])], [least], "o", color=line.get_color())
-    return finish(ax, "Cost", "Threshold", "Total cost", "best")
+        x, total = places(curve), cost_at(costs, curve.tp, curve.fp, curve.positives, curve.negatives)
+        (line,) = ax.plot(x, total, label=entry(name, f"least {mass(least)} {where}"))
+        at = min(threshold, curve.score[0]) if across == "Threshold" else x[total.argmin()]
+        ax.plot([at], [least], "o", color=line.get_color())
+    return finish(ax, "Cost", across, "Total cost", legend=True)
 
 
 def calibration(ax: Any, named: Mapping[Any, np.ndarray]) -> Any:
@@ -114,11 +134,13 @@ def calibration(ax: Any, named: Mapping[Any, np.ndarray]) -> Any:
     guide(ax, [0, 1], [0, 1], "calibrated")
     limits = np.multiply(_UNIT, 1.1 * top if 0 < top < 0.5 else 1)  # closer in, for a rare event
     ax.set(xlim=limits, ylim=limits)
-    return finish(ax, "Calibration", "Mean predicted probability", "Observed rate", "best")
+    return finish(ax, "Calibration", "Mean predicted probability", "Observed rate", legend=True)
 
 
 def _titled(title: str, name: Any) -> str:
-    return title if name is None else f"{title}: {plain(name, 28)}"
+    return (
+        title if name is None else f"{title}:\n{plain(name, 28)}" if len(str(name)) > 12 else f"{title}: {plain(name)}"
+    )
 
 
 def confusion_matrix(
@@ -149,12 +171,13 @@ def confusion_matrix(
     return finish(ax, _titled("Confusion matrix", name), "Predicted", "True")
 
 
-def residuals(ax: Any, name: Any, grid: Residuals) -> Any:
+def residuals(ax: Any, name: Any, grid: Residuals, beside: Sequence[Residuals]) -> Any:
+    """The axes and the colours cover all the grids `beside`, so that models can be compared by eye."""
     from matplotlib import colormaps
     from matplotlib.colors import ListedColormap, LogNorm
     from matplotlib.ticker import LogLocator, NullFormatter
 
-    least, most = grid.mass[grid.mass > 0].min(), grid.mass.max()
+    least, most = min(x.mass[x.mass > 0].min() for x in beside), max(x.mass.max() for x in beside)
     image = ax.imshow(
         np.ma.masked_equal(grid.mass.T, 0),
         cmap=ListedColormap(colormaps["Blues"](np.linspace(0.35, 1, 64))),  # so that a lone row shows
@@ -168,11 +191,12 @@ def residuals(ax: Any, name: Any, grid: Residuals) -> Any:
     bar.ax.yaxis.set_minor_formatter(NullFormatter())
     ax.axhline(0, **GUIDE)
     ax.plot(*grid.trend, color="C1", marker=".", label="mean residual")
+    ax.update_datalim([corner for x in beside for corner in zip(x.predicted, x.residual, strict=True)])
     ax.use_sticky_edges = False
     ax.margins(0.02)
     ax.autoscale()
     y = "True minus predicted" + " (outliers at the edge)" * grid.clipped
-    return finish(ax, _titled("Residuals", name), "Predicted", y, "upper left")
+    return finish(ax, _titled("Residuals", name), "Predicted", y, legend=True)
 
 
 def errors(ax: Any, named: Curves, reach: float) -> Any:
@@ -180,7 +204,7 @@ def errors(ax: Any, named: Curves, reach: float) -> Any:
     for name, (curve, _) in named.items():
         ax.plot(curve.score, 1 - curve.tp / curve.positives, label=entry(name))
     ax.set(xlim=np.multiply(_UNIT, reach or 1), ylim=_UNIT)
-    return finish(ax, "Absolute errors", "Error", "Share of rows with at most this error", "lower right")
+    return finish(ax, "Absolute errors", "Error", "Share of rows with at most this error", legend=True)
 
 
 def by_group(ax: Any, named: Mapping[Any, np.ndarray], groups: list[str], metric: str, title: str) -> Any:
@@ -190,6 +214,22 @@ def by_group(ax: Any, named: Mapping[Any, np.ndarray], groups: list[str], metric
         (line,) = ax.plot(value, y, "o", markersize=5 if len(groups) <= 10 else 3, label=entry(name))
         ax.hlines(y, low, high, color=line.get_color(), linewidth=1.2)
     ax.set_yticks(range(len(groups)), [plain(name, 20) for name in groups], fontsize="small", **LITERAL)
-    room = 0 if None in named else 0.09 * len(named) * len(groups) + 0.1  # for the legend, above the first group
-    ax.set_ylim(len(groups) - 0.5, -0.5 - room)
-    return finish(ax, title, plain(metric, 40), "", "upper right")
+    ax.set_ylim(len(groups) - 0.5, -0.5)
+    return finish(ax, title, plain(metric, 40), "", legend=True)
+
+
+def class_spread(ax: Any, named: Mapping[Any, np.ndarray]) -> Any:
+    """Each model's F1 for every class that occurs, from the worst."""
+    for name, f1 in named.items():
+        f1 = np.sort(f1[~np.isnan(f1)])
+        shown = np.unique(np.linspace(0, len(f1) - 1, 500).astype(int))
+        ax.plot(shown + 1, f1[shown], label=entry(name, f"median {np.median(f1):.3f}"))
+    ax.set_ylim(_UNIT)
+    return finish(ax, "F1 of every class", "Classes, from the worst", "F1", legend=True)
+
+
+def bars(ax: Any, name: Any, title: str, labels: list[str], values: np.ndarray, unit: str) -> Any:
+    ax.barh(range(len(labels)), values)
+    ax.set_yticks(range(len(labels)), labels, fontsize="small", **LITERAL)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    return finish(ax, _titled(title, name), unit, "")

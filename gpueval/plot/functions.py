@@ -362,4 +362,4 @@ def residuals(
         if (outputs := len(next(iter(models.values())).classes)) > 1:
             raise ValueError(f"A plot of residuals is for one output, but y_pred has {outputs}.")
         named = {name: residual_grid(rows) for name, rows in models.items()}
-    return _side_by_side(ax, named, drawing.residuals)
+    return _side_by_side(ax, named, drawing.residuals, list(named.values()))

@@ -12,12 +12,13 @@ from gpueval.plot import drawing
 from gpueval.plot.canvas import require_matplotlib
 from gpueval.plot.formatting import plain
 from gpueval.report.contents import Contents
-from gpueval.report.findings import Findings
+from gpueval.report.findings import MOST_SHOWN, Findings, worst_classes
 from gpueval.report.tables import shown_groups
 
 # Text stays text, so that the browser's fonts draw every script. The salt makes a page repeat byte for byte.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "gpueval", "font.size": 10, "axes.titlesize": 11}
 _STYLE |= {"axes.spines.top": False, "axes.spines.right": False}
+_MOST_BARS = 15
 
 
 def _with_interval(findings: Findings, key: str) -> tuple[float, ...]:
@@ -47,16 +48,36 @@ def _drawings(contents: Contents) -> Iterator[Callable[[Any], Any]]:
     if "errors" in details:
         reach = max(one.details["errors"][0.99] for _, one in models)
         yield partial(drawing.errors, named=curves("error_curve"), reach=reach)
+    if many := "classes" in details and len(contents.classes) > MOST_SHOWN:
+        yield partial(drawing.class_spread, named={name: one.details["classes"]["f1"] for name, one in models})
     for name, one in models:
+        if many:
+            yield from _of_many_classes(name, one.details, contents.classes)
         if "class_curves" in details:
-            title = "ROC, one against the rest" + ("" if name is None else f": {plain(name, 20)}")
+            title = "ROC, one against the rest" + ("" if name is None else f":\n{plain(name, 28)}")
             yield partial(
                 drawing.roc, named=dict(zip(contents.classes, one.details["class_curves"], strict=True)), title=title
             )
         if "matrix" in details:
             yield partial(drawing.confusion_matrix, name=name, matrix=one.details["matrix"], classes=contents.classes)
         if "residuals" in details:
-            yield partial(drawing.residuals, name=name, grid=one.details["residuals"])
+            yield partial(
+                drawing.residuals,
+                name=name,
+                grid=one.details["residuals"],
+                beside=[x.details["residuals"] for _, x in models],
+            )
+
+
+def _of_many_classes(name: Any, details: dict[str, Any], classes: list[Any]) -> Iterator[Callable[[Any], Any]]:
+    f1 = details["classes"]["f1"]
+    if len(worst := worst_classes(f1, details["classes"]["support"])[:_MOST_BARS]):
+        labels = [plain(classes[j], 22) for j in worst]
+        yield partial(drawing.bars, name=name, title="Worst classes", labels=labels, values=f1[worst], unit="F1")
+    if (found := details.get("confusions")) and len(mass := found["mass"][:_MOST_BARS]):
+        pairs = zip(found["true"][:_MOST_BARS], found["predicted"], strict=False)
+        labels = [f"{plain(classes[i], 13)} as {plain(classes[j], 13)}" for i, j in pairs]
+        yield partial(drawing.bars, name=name, title="Confusions", labels=labels, values=mass, unit="Rows")
 
 
 def charts(contents: Contents) -> list[tuple[str, bytes]]:
@@ -70,7 +91,9 @@ def charts(contents: Contents) -> list[tuple[str, bytes]]:
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         for draw in _drawings(contents):
             figure, picture = Figure((4.4, 3.6), layout="constrained"), io.BytesIO()
-            title = draw(figure.subplots()).get_title()
+            ax = draw(figure.subplots())
+            if legend := ax.get_legend():  # it hangs below the axes, which keep their size
+                figure.set_figheight(3.6 + legend.get_window_extent().height / figure.dpi)
             figure.savefig(picture, format="svg", metadata={"Date": None})
-            found.append((title, picture.getvalue()))
+            found.append((ax.get_title().replace("\n", " "), picture.getvalue()))
     return found

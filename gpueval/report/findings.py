@@ -23,7 +23,9 @@ from gpueval.summaries.plan import Plan, Planned
 from gpueval.summaries.source import Summaries
 
 MOST_CURVES = 10  # classes that get a curve each
-MOST_MATRIX = 64  # classes whose confusion matrix is kept
+MOST_MATRIX = 128  # classes whose confusion matrix is kept
+MOST_SHOWN = 20  # groups, classes or confusions in a table
+MOST_PAIRED = 1024  # classes whose pairs are counted for the report alone
 _ERROR_QUANTILES = (0.75, 0.9, 0.95, 0.99, 1.0)
 
 
@@ -64,6 +66,8 @@ def _details(plan: Plan, summaries: Summaries) -> dict[str, Any]:
         confusion = summaries.confusion()
         if confusion.matrix is not None and task.width <= MOST_MATRIX:
             details["matrix"] = np.array(confusion.matrix)
+        if confusion.matrix is not None and task.width > MOST_SHOWN:
+            details["confusions"] = _commonest_confusions(confusion.matrix)
         if task.kind != "binary":
             ratios = [(ratio, np.nan) for ratio in (PRECISION, RECALL, f_ratio(1))]
             columns = several_ratios(summaries, ratios, None, None, None)
@@ -76,6 +80,40 @@ def _details(plan: Plan, summaries: Summaries) -> dict[str, Any]:
         above = {share: errors.positives * (1 - share) * (1 + ROUNDING) for share in _ERROR_QUANTILES}
         details["errors"] = {share: float(errors.score_at(mass)) for share, mass in above.items()}
     return details
+
+
+def _commonest_confusions(matrix: np.ndarray) -> dict[str, np.ndarray]:
+    """The true and the predicted class of the largest wrong cells, their mass, and its share of the true class."""
+    true, predicted = np.nonzero(matrix)
+    mass = np.where(true != predicted, matrix[true, predicted], 0)
+    top = np.argsort(-mass, kind="stable")[: min(MOST_SHOWN, np.count_nonzero(mass))]
+    return {
+        "true": true[top],
+        "predicted": predicted[top],
+        "mass": mass[top],
+        "share": mass[top] / matrix[true[top]].sum(axis=1),
+    }
+
+
+def worst_classes(f1: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """The classes that have true rows and the lowest F1, of which the largest come first."""
+    return np.lexsort((-support, np.where(support > 0, f1, np.inf)))[: min(MOST_SHOWN, np.count_nonzero(support))]
+
+
+def with_confusions(metrics: MetricSet) -> MetricSet:
+    """Also count each pair of classes, for the table of confusions. A stream keeps that only for a few classes."""
+    if "confusion" in metrics.plan.recipes and metrics.task.width <= MOST_PAIRED:
+        metrics.plan.confusion(matrix=True)
+    return metrics
+
+
+def positives_of(plan: Plan, summaries: Summaries) -> Any:
+    """The positive mass of a binary task, from whichever summary the plan has; NaN if none holds it."""
+    if "confusion" in plan.recipes:
+        return summaries.confusion().actual[..., 1]
+    if "scores" in plan.recipes:
+        return summaries.ranking().only.positives
+    return np.nan * mass_of(plan, summaries)
 
 
 def by_group(model: Summarised, names: np.ndarray) -> dict[str, Any]:

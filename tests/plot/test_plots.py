@@ -143,3 +143,25 @@ def test_bad_input_opens_no_figure(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"gpueval\[plot\]"):
         plot.roc(Y, SCORE)
+
+
+def test_a_legend_covers_no_curve():
+    ax = plot.roc([0, 1, 0, 1], {"a long name " * 4: [1, 2, 3, 4], "another": [1, 3, 2, 4]})
+    ax.figure.canvas.draw()
+    legend = ax.get_legend().get_window_extent()
+    assert 0 <= legend.y0 < legend.y1 <= ax.xaxis.label.get_window_extent().y0
+
+
+@pytest.mark.parametrize(("factor", "across"), [(1, "Threshold"), (900, "Share of rows selected")])
+def test_models_on_different_scales_share_no_axis_of_thresholds(factor, across):
+    y_true, scores = [0, 1, 0, 1], np.array([0.1, 0.4, 0.6, 0.9])
+    models = {"one": scores, "other": scores[::-1] * factor}
+    assert plot.ks(y_true, models).get_xlabel() == across
+    assert plot.cost(y_true, models, cost_matrix=[[0, 1], [5, 0]]).get_xlabel() == across
+
+
+def test_residual_panels_share_their_axes():
+    y_true = np.arange(20.0)
+    near, far = plot.residuals(y_true, {"near": y_true + 0.1 * (y_true % 2), "far": 3 * y_true})
+    assert (near.get_xlim(), near.get_ylim()) == (far.get_xlim(), far.get_ylim())
+    assert near.get_ylim()[0] < -38
