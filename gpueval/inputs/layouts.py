@@ -19,7 +19,7 @@ _MOST_LAYOUTS = 4096
 _known: dict[Hashable, tuple[Any, ...]] = {}
 
 
-def _layout(x: Any) -> Hashable:
+def _layout(x: Any) -> tuple[Any, ...] | None:
     """None unless `x` is an array of numbers that a backend takes as it is."""
     if type(x) is np.ndarray:
         return (x.shape, x.dtype) if x.dtype.kind in "biuf" and x.itemsize <= 8 else None
