@@ -200,7 +200,7 @@ class Exported:
     """An array that is known only through DLPack, as JAX's are. JAX itself cannot run on the software device."""
 
     def __init__(self, array):
-        self.shape, self.dtype = array.shape, array.dtype
+        self.shape, self.ndim, self.dtype = array.shape, array.ndim, array.dtype
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
