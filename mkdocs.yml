@@ -5,6 +5,7 @@ validation:
   anchors: warn
 nav:
   - index.md
+  - tutorial.md
   - metrics.md
   - sampling.md
   - training.md

@@ -3,15 +3,17 @@
 import argparse
 import importlib
 import json
-import math
 import pkgutil
 import statistics
 import time
 import warnings
 from pathlib import Path
 
+import numpy as np
+
 import bench.cases
 from bench.case import Case
+from gpueval.backends.interop import to_numpy
 
 BUDGET = 0.6  # seconds for each contender, past which it is not run again
 ROUNDS = 3
@@ -20,6 +22,15 @@ ROUNDS = 3
 def all_cases() -> list[Case]:
     names = [module.name for module in pkgutil.iter_modules(bench.cases.__path__)]
     return [case for name in names for case in importlib.import_module(f"bench.cases.{name}").CASES]
+
+
+def require_agreement(case: str, results: dict) -> None:
+    """A ratio means nothing if the contenders compute different things. The margin is for peers that sum in float32."""
+    ours = to_numpy(results["gpueval"])
+    for name, result in results.items():
+        theirs = to_numpy(result)
+        if theirs.size != ours.size or not np.allclose(theirs.ravel(), ours.ravel(), rtol=1e-2, atol=1e-4):
+            raise AssertionError(f"{case}: {name} gives {theirs}, but gpueval gives {ours}.")
 
 
 def measure(case: Case, budget: float = BUDGET) -> dict:
@@ -44,9 +55,7 @@ def measure(case: Case, budget: float = BUDGET) -> dict:
                     times[name].append(once(call)[0])
                     spent += times[name][-1]
     if case.agree:
-        for name, (_, result) in first.items():
-            if not math.isclose(float(result), float(first["gpueval"][1]), rel_tol=1e-2, abs_tol=1e-4):
-                print(f"  note: {name} gives {float(result)}, gpueval {float(first['gpueval'][1])}")
+        require_agreement(case.name, {name: result for name, (_, result) in first.items()})
     seconds = {name: statistics.median(values) for name, values in times.items()}
     ours = seconds.pop("gpueval")
     peer = min(seconds, key=seconds.get, default=None)
