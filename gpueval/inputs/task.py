@@ -1,6 +1,8 @@
 """What kind of prediction is evaluated, and how its numbers are to be read."""
 
 import math
+import struct
+from bisect import bisect_right
 from typing import NamedTuple, get_args
 
 from gpueval.typing import TaskKind
@@ -43,3 +45,13 @@ class Task(NamedTuple):
 
 def logit(p: float) -> float:
     return math.log(p / (1 - p)) if 0 < p < 1 else (p - 0.5) * math.inf
+
+
+def threshold_for_logit(score: float) -> float:
+    """The greatest probability that, as `threshold`, makes this logit positive. Its sigmoid can round above that."""
+
+    def with_bits(bits: int) -> float:
+        return struct.unpack("d", struct.pack("q", bits))[0]
+
+    from_zero_to_one = range((1023 << 52) + 1)  # The bits of these floats ascend as their values do.
+    return with_bits(bisect_right(from_zero_to_one, score, key=lambda bits: logit(with_bits(bits))) - 1)

@@ -9,21 +9,23 @@ import numpy as np
 
 from gpueval.backends import locate
 from gpueval.backends.ordered import ROUNDING, Ordered, Steps
-from gpueval.checks import quietly, warn
+from gpueval.checks import quietly, require_number, warn
 from gpueval.inputs.arrays import vector
 from gpueval.inputs.classes import is_zero_or_one
 from gpueval.inputs.labels import read_labels
 from gpueval.inputs.reader import read
-from gpueval.inputs.task import Task
+from gpueval.inputs.task import BINARY, Task, logit, threshold_for_logit
 from gpueval.metrics.curves import points
 from gpueval.specs.calling import BINARY_SCORES, apply, compute
 from gpueval.specs.naming import Metric, resolve
 from gpueval.specs.naming import metric as named
-from gpueval.specs.spec import SPECS
+from gpueval.specs.spec import SPECS, declare
 from gpueval.summaries.confusion import Confusion, Counts
 from gpueval.summaries.in_memory import InMemory
 from gpueval.summaries.source import Summaries
 from gpueval.typing import Array, ArrayLike, CostMatrix, Label
+
+Floors = Mapping[str, float] | Mapping[Metric, float]
 
 
 class AtThresholds(Summaries):
@@ -49,25 +51,50 @@ def _youden(at: AtThresholds) -> Array:
     return (tp * tn - fp * fn) / ((tp + fn) * (fp + tn))
 
 
-def _objective(metric: str | Metric, cost_matrix: Any) -> tuple[Callable[[AtThresholds], Array], float]:
+def _of_counts(
+    metric: str | Metric, argument: str, cost_matrix: Any = None
+) -> tuple[Callable[[AtThresholds], Array], float]:
     """The value at thresholds, and the sign that makes greater better."""
-    if (metric in ("cost", "misclassification_cost")) != (cost_matrix is not None):
-        raise ValueError("cost_matrix and metric='cost' go together: pass both or neither.")
     if metric == "youden":
         return _youden, 1.0
     chosen = resolve(metric) if cost_matrix is None else named("misclassification_cost", cost_matrix=cost_matrix)
-    options = chosen.options_for("binary")
-    if chosen.spec.reads != "labels" or chosen.greater_is_better is None or options.get("average", "") is None:
-        raise ValueError(f"metric must be one number of binary counts, 'youden' or 'cost'; {chosen.name} is not.")
-    return lambda at: chosen.spec.formula(at, **options), 1.0 if chosen.greater_is_better else -1.0
+    spec, options = chosen.spec, chosen.options_for("binary")
+    is_one_number = spec.greater_is_better is not None and options.get("average", "") is not None
+    if spec.reads != "labels" or spec.needs_groups or not is_one_number:
+        raise ValueError(f"{argument} must be one number of binary counts, such as 'youden'; {chosen.name} is not.")
+    return lambda at: spec.formula(at, **options), 1.0 if spec.greater_is_better else -1.0
 
 
-def best(summaries: Summaries, metric: str | Metric = "f1", cost_matrix: Any = None) -> tuple[float, float]:
-    return best_of(summaries.ranking().only, summaries.classes, metric, cost_matrix)
+def _floors(at_least: Floors | None) -> list[tuple[Callable[[AtThresholds], Array], float]]:
+    """Each metric that a threshold must reach, with the least value that counts as reaching it."""
+    if not isinstance(at_least, Mapping | None):
+        raise ValueError(f"at_least maps metrics to values, as {{'recall': 0.9}} does; got {at_least!r}.")
+    floors = {key: require_number(f"at_least[{key!r}]", x) for key, x in (at_least or {}).items()}
+    return [(_of_counts(key, "Each key of at_least")[0], x - ROUNDING * abs(x)) for key, x in floors.items()]
 
 
-def best_of(ordered: Ordered, classes: Sequence[Any], metric: str | Metric, cost_matrix: Any) -> tuple[float, float]:
-    objective, sign = _objective(metric, cost_matrix)
+@declare("best_threshold", "scores", BINARY, None, overall_only=True)
+def best(
+    summaries: Summaries, metric: str | Metric = "f1", cost_matrix: Any = None, at_least: Floors | None = None
+) -> tuple[float, float]:
+    ordered = summaries.ranking().only
+    return best_of(ordered, summaries.classes, metric, cost_matrix, at_least, summaries.task.from_logits)
+
+
+def best_of(
+    ordered: Ordered,
+    classes: Sequence[Any],
+    metric: str | Metric,
+    cost_matrix: Any,
+    at_least: Floors | None = None,
+    from_logits: bool = False,
+) -> tuple[float, float]:
+    if (metric in ("cost", "misclassification_cost")) != (cost_matrix is not None):
+        raise ValueError("cost_matrix and metric='cost' go together: pass both or neither.")
+    if np.ndim(ordered.positives):
+        raise ValueError("best_threshold is of all the rows together, so it has no interval and no value by group.")
+    (objective, sign), floors = _of_counts(metric, "metric", cost_matrix), _floors(at_least)
+    tops = ordered.map(lambda xp, steps: float(steps.score[0])) if from_logits else []
 
     def as_good_as(value: float) -> float:
         """The least that rounding can make of a value that equals this one in exact arithmetic."""
@@ -79,19 +106,36 @@ def best_of(ordered: Ordered, classes: Sequence[Any], metric: str | Metric, cost
 
     def best_within(xp: Any, steps: Steps) -> tuple[float, float]:
         score, tp, fp = steps[:3]
-        if float(steps.tp_before[0] + steps.fp_before[0]) == 0 and xp.isfinite(score[0]):  # predicting no positive
-            firsts = (score[:1] + xp.inf, steps.tp_before[:1], steps.fp_before[:1])
+        if float(steps.tp_before[0] + steps.fp_before[0]) == 0 and score[0] < xp.inf:  # predicting no positive
+            firsts = (xp.full_like(score[:1], xp.inf), steps.tp_before[:1], steps.fp_before[:1])
             score, tp, fp = (xp.concat(pair) for pair in zip(firsts, (score, tp, fp), strict=True))
+        at = AtThresholds(xp, tp, fp, ordered, classes)
         with quietly():
-            values = sign * objective(AtThresholds(xp, tp, fp, ordered, classes))
+            values = sign * objective(at)
+            for value_at, floor in floors:
+                values = xp.where(value_at(at) >= floor, values, xp.nan)
         values = xp.where(xp.isnan(values), -xp.inf, values)
-        place = xp.argmax(xp.astype(values >= as_good_as(float(xp.max(values))), xp.int8))
-        return float(score[place]), float(values[place])
+        while (top := float(xp.max(values))) > -np.inf:
+            place = int(xp.argmax(xp.astype(values >= as_good_as(top), xp.int8)))
+            own = float(score[place])
+            if not from_logits:
+                return own, float(values[place])
+            # Probabilities are coarser than logits. One that takes this step may take some lower ones with it.
+            threshold = threshold_for_logit(own)
+            taken = score >= logit(threshold)
+            last = int(xp.sum(xp.astype(taken, xp.int64))) - 1
+            spills = any(logit(threshold) <= lower < float(score[-1]) for lower in tops)
+            if last == place and not spills:
+                return threshold, float(values[place])
+            inseparable = (score <= own) & (taken if spills else score > score[last])
+            values = xp.where(inseparable, -xp.inf, values)
+        return np.nan, -np.inf
 
     candidates = ordered.map(best_within)
-    top = max(value for _, value in candidates)
+    top = max((value for _, value in candidates), default=-np.inf)
     if top == -np.inf:
-        warn("The metric is undefined at every threshold, so the best one is given as NaN.")
+        where = "every threshold that reaches at_least, or none does" if floors else "every threshold"
+        warn(f"The metric is undefined at {where}, so the best one is given as NaN.")
         return np.nan, np.nan
     threshold, value = next(candidate for candidate in candidates if candidate[1] >= as_good_as(top))
     return threshold, sign * value + 0.0
@@ -103,6 +147,8 @@ def best_threshold(
     *,
     metric: str | Metric = "f1",
     cost_matrix: CostMatrix | None = None,
+    at_least: Floors | None = None,
+    from_logits: bool = False,
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> tuple[float, float]:
@@ -114,20 +160,27 @@ def best_threshold(
         metric: Any metric of binary counts, "youden" for tpr - fpr, or "cost".
         cost_matrix: With "cost": [[tn, fp], [fn, tp]]; or a mapping `{(true, predicted): cost}`, which is required when
             the positive label does not sort last.
+        at_least: Keeps only the thresholds at which other metrics of counts reach these values, as in
+            `{"recall": 0.9}`.
+        from_logits: Whether scores are logits. The threshold is then a probability, as `threshold=` takes, and it is
+            the best that a float64 probability can express: none separates logits above about 37.
         pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
         sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
 
     Returns:
-        (threshold, value). Among equals the highest threshold wins. It is infinite when predicting no positive is best.
+        (threshold, value). Among equals the highest threshold wins. When predicting no positive is best it is infinite,
+        or 1 with logits. Both are NaN, with a warning, if no threshold reaches `at_least`.
 
     Examples:
         >>> best_threshold([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9], metric="cost", cost_matrix=[[0, 1], [5, 0]])
         (0.4, 1.0)
+        >>> best_threshold([0, 1, 0, 1, 1], [0.1, 0.4, 0.6, 0.8, 0.9], metric="precision", at_least={"recall": 0.9})
+        (0.4, 0.75)
     """
     pos_label = getattr(metric, "pos_label", None) if pos_label is None else pos_label
-    return compute(
-        best, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label, metric=metric, cost_matrix=cost_matrix
-    )
+    expected = BINARY_SCORES._replace(from_logits=True) if from_logits else BINARY_SCORES
+    options = {"metric": metric, "cost_matrix": cost_matrix, "at_least": at_least}
+    return compute(best, expected, y_true, y_score, sample_weight, None, pos_label, **options)
 
 
 def _from_one_sort(

@@ -28,6 +28,7 @@ class MetricSpec:
     error_bound: Formula | None = None  # the most that `bins` can change it, with the formula's options
     interval: IntervalKind | None = None  # which methods other than the plain bootstrap apply
     needs_groups: bool = False
+    overall_only: bool = False  # is it of all the rows together, with no value by group and no interval?
     needs_class_probabilities: bool = False  # would a classifier's decision values give another multiclass result?
     # A run is a stretch of the ranking that holds one class alone. Tying the runs of these classes changes nothing.
     ignores_runs_of: tuple[Literal["negatives", "positives"], ...] = ()
@@ -44,6 +45,7 @@ class _Details(TypedDict, total=False):
     error_bound: Formula
     interval: IntervalKind
     needs_groups: bool
+    overall_only: bool
     needs_class_probabilities: bool
     ignores_runs_of: tuple[Literal["negatives", "positives"], ...]
 
