@@ -41,11 +41,13 @@ NEAREST = {
     "calibration_ratio": "brier_score_loss",
     "expected_calibration_error": "calibration_curve",
     "misclassification_cost": "confusion_matrix",
+    "npv_score": "precision_score",
     "specificity_score": "recall_score",
     "weighted_accuracy_score": "balanced_accuracy_score",
     **dict.fromkeys(
         ["cost_curve", "gain_curve", "gains_table", "ks_curve", "ks_score", "lift_curve", "tpr_at_fpr"], "roc_curve"
     ),
+    **dict.fromkeys(["concordance_corrcoef", "pearson_corrcoef", "spearman_corrcoef"], "r2_score"),
     **dict.fromkeys(["gini_score", "group_auc_score"], "roc_auc_score"),
     **dict.fromkeys(["normalized_entropy", "perplexity_score"], "log_loss"),
     **dict.fromkeys(

@@ -3,6 +3,8 @@
 A table of totals has one row per slot. Slot 0 is the weight and slot 1 the number of rows; each term follows.
 A "sum", a sum of "squares" or a "max" takes one slot. A "spread" takes three: a pivot (a value near its own), the
 mean's distance from the pivot, and the sum of squared distances from the mean. So a constant has exactly no spread.
+A "covariance" takes one, and must be followed by two spreads: it is the sum of the products of their distances from
+their means. The values of its own term are not used.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +13,7 @@ import numpy as np
 
 from gpueval.backends.rows import Array
 
-SLOTS = {"sum": 1, "squares": 1, "max": 1, "spread": 3}
+SLOTS = {"sum": 1, "squares": 1, "max": 1, "spread": 3, "covariance": 1}
 
 
 def slots(kinds: Sequence[str]) -> Iterator[tuple[str, int]]:
@@ -52,9 +54,18 @@ def merge_totals(kinds: Sequence[str], tables: Sequence[np.ndarray] | np.ndarray
             if kind == "max":
                 merged[slot] = parts[:, slot].max(axis=0)
             elif kind == "spread":
-                pivot = np.take_along_axis(parts[:, slot], weights.argmax(axis=0, keepdims=True), axis=0)[0]
-                means = np.where(weights > 0, (parts[:, slot] - pivot) + parts[:, slot + 1], 0)
-                mean = (weights * means).sum(axis=0) / np.where(merged[0] > 0, merged[0], 1)
-                merged[slot], merged[slot + 1] = pivot, mean
-                merged[slot + 2] += (weights * (means - mean) ** 2).sum(axis=0)
+                merged[slot], merged[slot + 1], gaps = _common_mean(parts, slot)
+                merged[slot + 2] += (weights * gaps**2).sum(axis=0)
+            elif kind == "covariance":
+                first, second = (_common_mean(parts, slot + step)[2] for step in (1, 1 + SLOTS["spread"]))
+                merged[slot] += (weights * (first * second)).sum(axis=0)
     return merged
+
+
+def _common_mean(parts: np.ndarray, slot: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of the spread at `slot`: the heaviest part's pivot, the mean's distance from it, and each part's from that."""
+    weights, mass = parts[:, 0], parts[:, 0].sum(axis=0)
+    pivot = np.take_along_axis(parts[:, slot], weights.argmax(axis=0, keepdims=True), axis=0)[0]
+    means = np.where(weights > 0, (parts[:, slot] - pivot) + parts[:, slot + 1], 0)
+    mean = (weights * means).sum(axis=0) / np.where(mass > 0, mass, 1)
+    return pivot, mean, means - mean

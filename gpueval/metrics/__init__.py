@@ -22,11 +22,13 @@ from gpueval.metrics.class_scores import (
     f1_score,
     fbeta_score,
     jaccard_score,
+    npv_score,
     precision_recall_fscore_support,
     precision_score,
     recall_score,
     specificity_score,
 )
+from gpueval.metrics.correlation import concordance_corrcoef, pearson_corrcoef, spearman_corrcoef
 from gpueval.metrics.curves import (
     confusion_matrix_at_thresholds,
     cost_curve,
@@ -91,6 +93,7 @@ __all__ = [
     "class_likelihood_ratios",
     "classification_report",
     "cohen_kappa_score",
+    "concordance_corrcoef",
     "confusion_matrix",
     "confusion_matrix_at_thresholds",
     "cost_curve",
@@ -136,6 +139,8 @@ __all__ = [
     "multilabel_confusion_matrix",
     "ndcg_score",
     "normalized_entropy",
+    "npv_score",
+    "pearson_corrcoef",
     "perplexity_score",
     "precision_recall_curve",
     "precision_recall_fscore_support",
@@ -147,6 +152,7 @@ __all__ = [
     "roc_curve",
     "root_mean_squared_error",
     "root_mean_squared_log_error",
+    "spearman_corrcoef",
     "specificity_score",
     "sum_squared_error",
     "top_k_accuracy_score",

@@ -39,6 +39,7 @@ class Ratio(NamedTuple):
 PRECISION = Ratio("precision", "predicted positives", (1, 0, 0, 0), (1, 1, 0, 0))
 RECALL = Ratio("recall", "actual positives", (1, 0, 0, 0), (1, 0, 1, 0))
 SPECIFICITY = Ratio("specificity", "actual negatives", (0, 0, 0, 1), (0, 1, 0, 1))
+NPV = Ratio("negative predictive value", "predicted negatives", (0, 0, 0, 1), (0, 0, 1, 1))
 JACCARD = Ratio("jaccard", "actual or predicted positives", (1, 0, 0, 0), (1, 1, 1, 0))
 
 
@@ -170,9 +171,10 @@ def _formula(of: Ratio) -> Callable[..., Any]:
     return formula
 
 
-precision = declare("precision", "labels", CLASSIFICATION, "maximize", SHARE)(_formula(PRECISION))
-recall = declare("recall", "labels", CLASSIFICATION, "maximize", SHARE)(_formula(RECALL))
+precision = declare("precision", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("ppv",))(_formula(PRECISION))
+recall = declare("recall", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("sensitivity",))(_formula(RECALL))
 specificity = declare("specificity", "labels", CLASSIFICATION, "maximize", SHARE)(_formula(SPECIFICITY))
+npv = declare("npv", "labels", CLASSIFICATION, "maximize", SHARE)(_formula(NPV))
 f1 = declare("f1", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("dice",))(_formula(f_ratio(1)))
 jaccard = declare("jaccard", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("iou",))(_formula(JACCARD))
 

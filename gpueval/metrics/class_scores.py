@@ -1,4 +1,4 @@
-"""Precision, recall, specificity, the F-scores and Jaccard. `class_ratios` has their formulas."""
+"""Precision, recall, specificity, NPV, the F-scores and Jaccard. `class_ratios` has their formulas."""
 
 from collections.abc import Collection
 from typing import Literal, TypedDict, Unpack, overload
@@ -10,6 +10,7 @@ from gpueval.metrics.class_ratios import (
     f_ratio,
     fbeta,
     jaccard,
+    npv,
     precision,
     recall,
     several_ratios,
@@ -155,6 +156,48 @@ def specificity_score(
     """
     options = {"labels": labels, "pos_label": pos_label, "average": average, "zero_division": zero_division}
     return compute(specificity, LABELS, y_true, y_pred, sample_weight, **options)
+
+
+@overload
+def npv_score(
+    y_true: ArrayLike, y_pred: ArrayLike, *, average: Average = ..., **options: Unpack[_Options]
+) -> float: ...
+@overload
+def npv_score(y_true: ArrayLike, y_pred: ArrayLike, *, average: None, **options: Unpack[_Options]) -> Array: ...
+def npv_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    pos_label: Label | None = 1,
+    average: Average | None = "binary",
+    sample_weight: ArrayLike | None = None,
+    zero_division: ZeroDivision = "warn",
+) -> float | Array:
+    """The negative predictive value, the share of predicted negatives that are negative: tn / (tn + fn).
+
+    Args:
+        y_true: The true labels, shape (n,); or 0 and 1 with a column for each label, dense or sparse.
+        y_pred: The predicted labels, in the same shape.
+        labels: The classes to take, in order. By default, averages take those that have some weight in `y_true` or
+            `y_pred`.
+        pos_label: The class that `average="binary"` is for.
+        average: "binary" for the class `pos_label` alone; "micro" to sum the counts over the classes; "macro" for the
+            mean over the classes; "weighted" for their mean by true mass; "samples" for the mean over multilabel rows;
+            None for a value for each class.
+        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
+        zero_division: The value of 0/0: "warn" for 0 with a warning, 0, 1, or NaN, which averages leave out.
+
+    Returns:
+        A float in [0, 1]; or with `average=None`, an array with a value for each class, in the order of `labels` or
+        ascending.
+
+    Examples:
+        >>> npv_score([0, 0, 0, 1, 1], [0, 0, 0, 0, 1])
+        0.75
+    """
+    options = {"labels": labels, "pos_label": pos_label, "average": average, "zero_division": zero_division}
+    return compute(npv, LABELS, y_true, y_pred, sample_weight, **options)
 
 
 @overload

@@ -34,10 +34,17 @@ def explained(loss: Moment, null: np.ndarray, force_finite: bool = True, least_r
     return share
 
 
-def _of_variance(loss: Moment, spread: Moment, multioutput: Any, force_finite: bool, least_rows: int) -> Any:
-    vanished = (spread.value < 1e-280) & (spread.size > 0) & (spread.size < 1e-140)
+def require_squares_to_fit(name: str, spread: Moment) -> None:
+    if ((spread.value >= 1e-280) & (spread.value < np.inf)).all():
+        return
+    size = abs(spread.pivot) + abs(spread.offset)
+    vanished = (spread.value < 1e-280) & (size > 0) & (size < 1e-140)
     if (vanished | (~np.isfinite(spread.value) & (spread.weight > 0))).any():
-        raise ValueError("y_true is so large or so small that its squares do not fit in float64. Rescale it.")
+        raise ValueError(f"{name} is so large or so small that its squares do not fit in float64. Rescale it.")
+
+
+def _of_variance(loss: Moment, spread: Moment, multioutput: Any, force_finite: bool, least_rows: int) -> Any:
+    require_squares_to_fit("y_true", spread)
     return over_outputs(explained(loss, spread.value, force_finite, least_rows), multioutput, spread.value)
 
 

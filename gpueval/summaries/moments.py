@@ -21,7 +21,7 @@ class Term(NamedTuple):
 
     function: Callable[..., Array]
     arguments: tuple[Any, ...] = ()
-    kind: str = "sum"  # or "squares", "max" or "spread"
+    kind: str = "sum"  # or "squares", "max", "spread" or "covariance"; `backends.totals` says what they are
     per_row: bool = False  # one value per row, even where the task has separate columns
 
 
@@ -31,7 +31,8 @@ class Moment(NamedTuple):
     value: np.ndarray  # the sum, the maximum, or the sum of squared distances from the mean
     weight: np.ndarray
     rows: np.ndarray
-    size: Any = 0.0  # of a spread: about how large its values are
+    pivot: Any = 0.0  # of a spread: a value near its own
+    offset: Any = 0.0  # and their mean's distance from it
 
     @property
     def mean(self) -> np.ndarray:
@@ -106,7 +107,7 @@ class MomentsRecipe:
         table = np.moveaxis(table, 1, -1) if self.columns else table[..., None]
         weight, rows = table[0], table[1]
         return [
-            Moment(table[slot + 2], weight, rows, abs(table[slot]) + abs(table[slot + 1]))
+            Moment(table[slot + 2], weight, rows, table[slot], table[slot + 1])
             if kind == "spread"
             else Moment(table[slot], weight, rows)
             for kind, slot in slots(self.kinds)

@@ -169,8 +169,8 @@ def _moved(backend: Backend, piece: Rows) -> dict[str, Array]:
 class RankingRecipe:
     """A row program that gives (label, score), and the weight and the group where there are any.
 
-    What is ranked is the `source`: "scores"; "pairs", the same with each row's class code as its label; or, in a
-    regression, "errors" or "targets", which are all labelled positive.
+    What is ranked is the `source`: "scores"; "pairs", the same with each row's class code or target as its label;
+    or, in a regression, "errors" or "targets", which are all labelled positive.
     """
 
     task: Task
@@ -180,6 +180,8 @@ class RankingRecipe:
         if self.source in ("errors", "targets"):
             value = xp.abs(reading.error) if self.source == "errors" else reading.y_true
             return value == value, value
+        if self.task.kind == "regression":
+            return reading.y_true, reading.y_pred
         if self.task.kind != "multiclass":
             return xp.astype(reading.label, xp.bool), reading.score
         return reading.label, reading.ranked_score

@@ -102,10 +102,17 @@ def _totalled(backend: Backend, recipe: MomentsRecipe, rows: Rows) -> Callable[[
     xp = backend.xp
     weight, *terms = (xp.reshape(x, (x.shape[0], -1)) for x in backend.map(recipe.per_row, rows))
     summed, pivots = [weight, xp.ones_like(weight)], []
-    for kind, term in zip(recipe.kinds, terms, strict=True):
+
+    def mean_of(term: Array) -> Array:
+        return xp.sum(term * weight, axis=0) / xp.sum(weight, axis=0)
+
+    for place, (kind, term) in enumerate(zip(recipe.kinds, terms, strict=True)):
         if kind == "spread":
-            pivots.append(xp.sum(term * weight, axis=0) / xp.sum(weight, axis=0))
+            pivots.append(mean_of(term))
             summed += [(term - pivots[-1]) * weight, (term - pivots[-1]) ** 2 * weight]
+        elif kind == "covariance":
+            first, second = (x - mean_of(x) for x in terms[place + 1 : place + 3])
+            summed += [first * second * weight, first * weight, second * weight]
         elif kind in ("sum", "squares"):
             summed.append(term * weight)
     design, width = xp.concat([part.T for part in summed]), weight.shape[1]
@@ -118,6 +125,8 @@ def _totalled(backend: Backend, recipe: MomentsRecipe, rows: Rows) -> Callable[[
         for kind in recipe.kinds:
             if kind in ("sum", "squares"):
                 slots.append(next(sums))
+            elif kind == "covariance":
+                slots.append(next(sums) - next(sums) / mass * next(sums))
             elif kind == "max":
                 present = xp.where(counts[:, :, None] > 0, next(greatest), -xp.inf)
                 slots.append(backend.to_host(xp.max(present, axis=1)).T)

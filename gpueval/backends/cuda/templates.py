@@ -72,7 +72,7 @@ class Total(Template):
         for number, kind in enumerate(self.kinds):
             term = f"{{{number}}}"
             sums = {"sum": [f"{term} * {mass}"], "squares": [f"{term} * {term} * {mass}"]}
-            row += (sums | {"max": [term], "spread": [term, "0.0", "0.0"]})[kind]
+            row += (sums | {"max": [term], "spread": [term, "0.0", "0.0"], "covariance": ["0.0"]})[kind]
         merges = ", ".join(f"{kind.title()}At<{slot}>" for kind, slot in slots(self.kinds))
         definitions = f"constexpr int SLOTS = {len(empty_totals(self.kinds))}, WEIGHTED = {int(weight is not None)};\n"
         add = f"sink.add({counted}, " + "{{{{" + ", ".join(row) + "}}}});"

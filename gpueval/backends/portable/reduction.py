@@ -26,8 +26,8 @@ class _Reduction:
     def total(self, x: Array) -> Array:
         raise NotImplementedError
 
-    def squares(self, x: Array) -> Array:
-        return self.total(x * x)
+    def products(self, a: Array, b: Array) -> Array:
+        return self.total(a * b)
 
     def greatest(self, x: Array) -> Array:
         raise NotImplementedError
@@ -41,24 +41,31 @@ class _Reduction:
         return totals
 
     def slots(self, kinds: Sequence[str], terms: Sequence[Array]) -> list[Array]:
-        slots = [self.mass, self.rows]
-        for kind, term in zip(kinds, terms, strict=True):
+        slots, remaining = [self.mass, self.rows], iter(zip(kinds, terms, strict=True))
+        for kind, term in remaining:
             if kind == "spread":
-                slots += self._spread(term)
+                slots += self._spread(term)[0]
+            elif kind == "covariance":
+                (first, a, mean_a), (second, b, mean_b) = (self._spread(next(remaining)[1]) for _ in range(2))
+                slots += [self.products(a, b) - self.mass * mean_a * mean_b, *first, *second]
+            elif kind == "squares":
+                slots.append(self.products(term, term))
             else:
-                slots.append(
-                    (self.total if kind == "sum" else self.squares if kind == "squares" else self.greatest)(term)
-                )
+                slots.append(self.total(term) if kind == "sum" else self.greatest(term))
         return slots
 
-    def _spread(self, term: Array) -> tuple[Array, Array, Array]:
+    def _spread(self, term: Array) -> tuple[list[Array], Array, Array]:
+        """Its slots; and the term's distances from a point near its mean, with the mean of those."""
         pivot, mass = self.typical(term), self.mass
         if self.weight is not None:  # A row of little weight can lie far from all that matter.
             mass = self.xp.where(mass > 0, mass, 1.0)
             pivot = pivot + self.total(term - self.at_rows(pivot)) / mass
         shifted = term - self.at_rows(pivot)
-        mean, spread, is_precise = mean_and_spread(mass, self.total(shifted), self.squares(shifted))
-        return pivot, mean, spread if self.xp.all(is_precise) else self.squares(shifted - self.at_rows(mean))
+        mean, spread, is_precise = mean_and_spread(mass, self.total(shifted), self.products(shifted, shifted))
+        if self.xp.all(is_precise):
+            return [pivot, mean, spread], shifted, mean
+        centred = shifted - self.at_rows(mean)
+        return [pivot, mean, self.products(centred, centred)], centred, 0.0
 
 
 class _OfBlock(_Reduction):
@@ -71,8 +78,8 @@ class _OfBlock(_Reduction):
     def total(self, x: Array) -> Array:
         return self.xp.sum(x, axis=0) if self.weight is None else self.xp.sum_of_products(x, self.weight)
 
-    def squares(self, x: Array) -> Array:
-        return self.xp.sum_of_products(x, x if self.weight is None else x * self.weight)
+    def products(self, a: Array, b: Array) -> Array:
+        return self.xp.sum_of_products(a, b if self.weight is None else b * self.weight)
 
     def greatest(self, x: Array) -> Array:
         return self.xp.max(x, axis=0)

@@ -22,14 +22,27 @@ struct MaxAt {
 
 template <int AT>
 struct SpreadAt {  // the heavier side keeps its pivot, so that a light outlier costs no precision
+  static INLINE double between_means(const Table& a, const Table& b) {
+    return (b.slot[AT] - a.slot[AT]) + (b.slot[AT + 1] - a.slot[AT + 1]);
+  }
   static INLINE void merge(Table& a, const Table& b) {
     const bool keep = a.slot[0] >= b.slot[0];
     const double light = keep ? b.slot[0] : a.slot[0], heavy = keep ? a.slot[0] : b.slot[0];
-    const double gap = (b.slot[AT] - a.slot[AT]) + (b.slot[AT + 1] - a.slot[AT + 1]);
+    const double gap = between_means(a, b);
     const double shift = gap * (light / (light + heavy));
     a.slot[AT] = keep ? a.slot[AT] : b.slot[AT];
     a.slot[AT + 1] = keep ? a.slot[AT + 1] + shift : b.slot[AT + 1] - shift;
     a.slot[AT + 2] += b.slot[AT + 2] + gap * shift * heavy;
+  }
+};
+
+template <int AT>
+struct CovarianceAt {  // it comes before its two spreads, and so reads their means before those are merged
+  static INLINE void merge(Table& a, const Table& b) {
+    const bool keep = a.slot[0] >= b.slot[0];
+    const double light = keep ? b.slot[0] : a.slot[0], heavy = keep ? a.slot[0] : b.slot[0];
+    const double shift = SpreadAt<AT + 4>::between_means(a, b) * (light / (light + heavy));
+    a.slot[AT] += b.slot[AT] + SpreadAt<AT + 1>::between_means(a, b) * shift * heavy;
   }
 };
 
