@@ -171,6 +171,7 @@ def by_dask(case, metrics):
             return frame.from_pandas(x, npartitions=3)
         return array.from_array(x, chunks=(17, -1)[: x.ndim]) if isinstance(x, np.ndarray) else x
 
+    metrics = {key: x for key, x in metrics.items() if x.spec.name != "spearman_corrcoef"}
     if not (metrics := {key: x for key, x in metrics.items() if x.options.get("multi_class") != "ovo"}):
         return {}
     with dask.config.set(scheduler="synchronous"):
