@@ -10,10 +10,11 @@ import numpy as np
 from gpueval.backends import HOST, Array, Backend
 from gpueval.checks import INTEGER, BadValue
 from gpueval.inputs.arrays import host_array, is_device_array, library_of, numbers, on_host, vector
-from gpueval.inputs.labels import Encoded, Labels, as_objects, encode, plain_labels, read_labels
+from gpueval.inputs.labels import Encoded, Labels, as_objects, encode, plain_label, plain_labels, read_labels
 from gpueval.inputs.tables import columns_of, shared_row_count
 from gpueval.typing import Label
 
+Orders = tuple[dict[Label, int], ...]  # for each column of groups, the place of each of its ordered categories
 _FIRST_NAMED = -(2**63)
 _LEAST_INTEGER = _FIRST_NAMED + 2**32  # the ids below it are kept for keys that are not integers
 
@@ -62,6 +63,34 @@ def group_order(key: Label) -> tuple[Any, ...]:
     return (key is None, kind, key)
 
 
+def _category_places(column: Any) -> dict[Label, int]:
+    """Each category's place, if the column's dtype declares an order."""
+    dtype = column.type if library_of(column) == "pyarrow" else getattr(column, "dtype", None)
+    if not (getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"):
+        return {}
+    if library_of(column) == "pyarrow":
+        categories = (column.combine_chunks() if hasattr(column, "chunks") else column).dictionary.to_pylist()
+    else:
+        categories = dtype.categories.to_list()  # type: ignore[union-attr]
+    return {plain_label(category): place for place, category in enumerate(categories)}
+
+
+def category_orders(groups: Any) -> Orders:
+    if library_of(groups) in ("pandas", "dask") and hasattr(groups, "columns"):
+        groups = dict(groups.items())
+    elif hasattr(groups, "columns"):
+        groups = dict(enumerate(columns_of("groups", groups)))
+    return tuple(map(_category_places, arrays_in(groups)))
+
+
+def sort_key(key: Label, orders: Orders) -> tuple[Any, ...]:
+    """Sorts groups for a report: by the declared order of each column that has one, and otherwise by value."""
+    parts = key if isinstance(key, tuple) and len(key) == len(orders) > 1 else (key,)
+    return tuple(
+        (places.get(part, len(places)), group_order(part)) for part, places in zip(parts, orders or ({},), strict=False)
+    )
+
+
 class GroupIds:
     """An int64 for each group key, which means the same in every batch of a stream.
 
@@ -70,6 +99,7 @@ class GroupIds:
 
     def __init__(self) -> None:
         self.named: dict[Label, int] = {}
+        self.orders: Orders = ()  # of the latest batch
 
     def _id_of(self, key: Any) -> int:
         if isinstance(key, Number) and _LEAST_INTEGER <= key < 2**63 and key == int(key):  # type: ignore[call-overload,operator]
@@ -93,6 +123,7 @@ class GroupIds:
         elif library_of(groups) in ("numpy", "builtins") and len(shape := host_array("groups", groups).shape) > 1:
             groups = np.ravel(groups if isinstance(groups, np.ndarray) else np.array(groups, object))
         codes, keys = encode_groups(HOST, "groups", groups, allow_missing=True)
+        self.orders = category_orders(groups)
         ids = keys if _are_ids(keys) else np.array([self._id_of(key) for key in plain_labels(keys)])
         return backend.asarray(ids.astype(np.int64).take(codes).reshape(shape or -1))
 

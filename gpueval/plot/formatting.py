@@ -12,16 +12,6 @@ def plain(name: Any, most: int = 60) -> str:
     return shown if len(shown) <= most else f"{shown[: most - most // 3 - 3]}...{shown[-(most // 3) :]}"
 
 
-def number(value: float, sign: bool = False) -> str:
-    """Four decimals where that reads well, so that a column lines up."""
-    size, plus = abs(value), "+" if sign and value else ""
-    if math.isnan(value):
-        return "n/a"
-    if size and not 1e-3 <= size < 1e12:
-        return f"{value:{plus}.2e}"
-    return f"{value + 0.0:{plus},.{4 if size < 100 else 2 if size < 1e4 else 0}f}"
-
-
 def mass(value: float) -> str:
     whole = abs(value) >= 1000 or math.isclose(value, round(value))
     return f"{value:,.0f}" if whole else f"{value:.4g}"

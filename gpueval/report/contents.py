@@ -1,24 +1,15 @@
 """The data behind a report. Groups stay in arrays, so that a million of them cost no Python objects."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from gpueval.inputs.groups import group_order
-from gpueval.inputs.labels import plain_label
+from gpueval.inputs.groups import Orders, sort_key
+from gpueval.inputs.labels import plain_label, plain_labels
 from gpueval.inputs.task import Task
-from gpueval.report.findings import Findings
-
-MOST_SHOWN = 20  # groups or classes in a table
-
-
-def largest(sizes: np.ndarray) -> list[int]:
-    """The places of those that a table shows: all in their own order if they fit, otherwise the largest first."""
-    if len(sizes) <= MOST_SHOWN:
-        return list(range(len(sizes)))
-    large = np.flatnonzero(sizes >= np.partition(sizes, -MOST_SHOWN)[-MOST_SHOWN])
-    return large[np.argsort(-sizes[large], kind="stable")[:MOST_SHOWN]].tolist()
+from gpueval.report.findings import MOST_SHOWN, Findings
 
 
 @dataclass
@@ -26,17 +17,29 @@ class Grouping:
     names: np.ndarray
     sizes: np.ndarray
     values: dict[Any, dict[str, Any]]  # by model and key, with a first axis of groups
+    positives: np.ndarray | None = None
+    has_order: bool = False  # whether the names are ordered categories
     uncertain: dict[int, dict[Any, Findings]] = field(default_factory=dict)  # the groups that have intervals
 
     def name(self, place: int) -> Any:
         return plain_label(self.names[place])
 
-    def sorted(self) -> "Grouping":
-        """In the order of the names, with None last, rather than that in which a stream met them."""
-        keys = list(map(group_order, self.names))
+    @property
+    def shown(self) -> list[int]:
+        """The places of the groups that tables show: all if they fit, and otherwise the largest."""
+        if len(sizes := self.sizes) <= MOST_SHOWN:
+            return list(range(len(sizes)))
+        large = np.flatnonzero(sizes >= np.partition(sizes, -MOST_SHOWN)[-MOST_SHOWN])
+        places = large[np.argsort(-sizes[large], kind="stable")[:MOST_SHOWN]].tolist()
+        return sorted(places) if self.has_order else places
+
+    def sorted(self, orders: Orders) -> "Grouping":
+        """In the order of the categories or else of the names, with None last."""
+        keys = [sort_key(name, orders) for name in plain_labels(self.names)]
         order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
         values = {name: {key: _entry(x, order) for key, x in found.items()} for name, found in self.values.items()}
-        return Grouping(self.names[order], self.sizes[order], values)
+        positives = None if self.positives is None else self.positives[order]
+        return Grouping(self.names[order], self.sizes[order], values, positives, any(orders))
 
 
 def _entry(values: Any, place: Any) -> Any:
@@ -58,6 +61,8 @@ class Contents:
     aliases: dict[str, str]  # the key of each metric's repr
     own_order: set[str]  # the keys of metrics that list their own classes
     models: dict[Any, Findings]  # a lone model's name is None
+    positives: float | None = None  # the weight of a binary task's positive rows, where a summary holds it
+    warnings: Sequence[str] = ()  # those raised while the report was made
     grouping: Grouping | None = None
     level: float | None = None  # of the intervals
     n_resamples: int = 0
@@ -95,4 +100,6 @@ class Contents:
             name: Findings({key: _entry(column, place) for key, column in values.items()})
             for name, values in grouping.values.items()
         }
-        return replace(self, rows=None, size=float(grouping.sizes[place]), models=models, grouping=None)
+        size, positives = float(grouping.sizes[place]), grouping.positives
+        positives = None if positives is None else float(positives[place])
+        return replace(self, rows=None, size=size, positives=positives, warnings=(), models=models, grouping=None)

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
-from gpueval.checks import listed, quietly, require_option, warn
+from gpueval.checks import listed, noting_warnings, quietly, require_option, warn
+from gpueval.inputs.groups import category_orders
 from gpueval.inputs.task import TASKS
 from gpueval.plot.thinning import residual_grid
-from gpueval.report.contents import Contents, largest
-from gpueval.report.findings import Findings, Summarised
+from gpueval.report.contents import Contents
+from gpueval.report.findings import Findings, Summarised, with_confusions
 from gpueval.report.report import Report, contents_of
 from gpueval.specs.metric_set import Metrics, MetricSet, has_scale
 from gpueval.specs.models import Arguments, ByModel, first_of, named_models, read_models
@@ -130,17 +131,19 @@ def evaluate(
         groups,
         clusters,
     )
-    with given.backend as backend:
+    with given.backend as backend, noting_warnings() as warnings:
         models = read_models(backend, chosen, given)
         first, wanted, summarised = first_of(models), chosen or default_metrics(models), {}
         if design:
             design.require_fit(first)
         for name, model in models.items():
-            own, rows = MetricSet.of(wanted, model), InMemory(model)
+            own, rows = with_confusions(MetricSet.of(wanted, model), default=not chosen), InMemory(model)
             summarised[name] = Summarised(
                 own, rows.planned(own.plan), None if by is None else rows.by_group(own.plan, "by")
             )
-        contents = contents_of(summarised, first.size, None if by is None else first.keys["by"].classes)
+        names = None if by is None else first.keys["by"].classes
+        contents = contents_of(summarised, first.size, names, category_orders(by))
+        contents.warnings = warnings
         if metrics is None:
             add_residuals(contents, lambda name: InMemory(models[name]))
         if design and contents.scalars:
@@ -161,7 +164,7 @@ def _add_to_groups(contents: Contents, metrics: Metrics, models: ByModel, design
     if not (grouping := contents.grouping) or not contents.of_group(0).scalars:
         return
     doubtful, silent = [], replace(design, progress=False, random_state=design.seed)
-    for place in largest(grouping.sizes):
+    for place in grouping.shown:
         group, first = contents.of_group(place), first_of(models)
         index = first.backend.nonzero(first.keys["by"].codes == place)
         part = {name: model.subset(index) for name, model in models.items()}

@@ -19,13 +19,13 @@ from gpueval.stats.results import Comparison, Interval
 from gpueval.summaries.by_group import ByGroup
 from gpueval.summaries.counts import CalibrationBins
 from gpueval.summaries.moments import MomentsRecipe
-from gpueval.summaries.plan import Plan, Planned
+from gpueval.summaries.plan import Formula, Plan, Planned
 from gpueval.summaries.source import Summaries
 
 MOST_CURVES = 10  # classes that get a curve each
 MOST_MATRIX = 128  # classes whose confusion matrix is kept
 MOST_SHOWN = 20  # groups, classes or confusions in a table
-MOST_PAIRED = 1024  # classes whose pairs are counted for the report alone
+MOST_PAIRED = 1024  # classes whose pairs are counted for a default report, which costs a few milliseconds
 _ERROR_QUANTILES = (0.75, 0.9, 0.95, 0.99, 1.0)
 
 
@@ -100,20 +100,20 @@ def worst_classes(f1: np.ndarray, support: np.ndarray) -> np.ndarray:
     return np.lexsort((-support, np.where(support > 0, f1, np.inf)))[: min(MOST_SHOWN, np.count_nonzero(support))]
 
 
-def with_confusions(metrics: MetricSet) -> MetricSet:
+def with_confusions(metrics: MetricSet, *, default: bool) -> MetricSet:
     """Also count each pair of classes, for the table of confusions. A stream keeps that only for a few classes."""
-    if "confusion" in metrics.plan.recipes and metrics.task.width <= MOST_PAIRED:
+    if "confusion" in metrics.plan.recipes and metrics.task.width <= (MOST_PAIRED if default else MOST_MATRIX):
         metrics.plan.confusion(matrix=True)
     return metrics
 
 
-def positives_of(plan: Plan, summaries: Summaries) -> Any:
-    """The positive mass of a binary task, from whichever summary the plan has; NaN if none holds it."""
+def positives_of(plan: Plan) -> Formula | None:
+    """The formula of a binary task's positive mass, if one of the plan's summaries holds it."""
+    if plan.task.kind != "binary" or not {"confusion", "scores"} & plan.recipes.keys():
+        return None
     if "confusion" in plan.recipes:
-        return summaries.confusion().actual[..., 1]
-    if "scores" in plan.recipes:
-        return summaries.ranking().only.positives
-    return np.nan * mass_of(plan, summaries)
+        return lambda summaries: summaries.confusion().actual[..., 1]
+    return lambda summaries: summaries.ranking().only.positives
 
 
 def by_group(model: Summarised, names: np.ndarray) -> dict[str, Any]:

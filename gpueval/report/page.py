@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from string import Template
 
+from gpueval.plot.formatting import plain
 from gpueval.report import tables
 from gpueval.report.charts import charts
 from gpueval.report.contents import Contents
@@ -14,6 +15,7 @@ from gpueval.report.tables import Table
 
 _LETTER, _STEP = 8, 40  # pixels
 _NAME, _PADDING = 9, 2  # letters, at least
+_MESSAGE = 1000  # letters, at most
 _PIECE = re.compile(r"[^ _]{1,10}[ _]?|[ _]")  # of a heading, which may wrap between two
 
 
@@ -78,6 +80,11 @@ def _row_of(found: list[Table]) -> str:
     return f'<div class="tables">{"".join(map(_table, found))}</div>' if found else ""
 
 
+def _warnings(contents: Contents) -> str:
+    items = "".join(f"<li>{escape(plain(message, _MESSAGE))}</li>" for message in dict.fromkeys(contents.warnings))
+    return f'<ul class="warnings" aria-label="Warnings">{items}</ul>' if items else ""
+
+
 def _pictures(contents: Contents) -> str:
     images = [
         f'<img alt="{escape(title)}" src="data:image/svg+xml;base64,{b64encode(picture).decode()}">'
@@ -94,6 +101,7 @@ def _body(contents: Contents, title: str, *, drawn: bool) -> str:
     parts = [
         f"<style>{_style(first + groups + details + gains)}</style>",
         f'<h1>{escape(title)}</h1><p class="headline">{escape(tables.headline(contents))}</p>',
+        _warnings(contents),
         _row_of(first),
         _pictures(contents) if drawn else "",
         *map(_row_of, (groups, details, gains)),

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpueval.inputs.arrays import is_missing
+from gpueval.inputs.groups import Orders
 from gpueval.inputs.labels import as_objects, plain_label, plain_labels
 from gpueval.report import convert, page, text
 from gpueval.report.contents import Contents, Grouping
-from gpueval.report.findings import Findings, Summarised, by_group, mass_of, overall
+from gpueval.report.findings import Findings, Summarised, by_group, mass_of, overall, positives_of
 from gpueval.specs.naming import resolve
 from gpueval.stats.results import Comparison, Interval
 from gpueval.typing import Result
@@ -69,6 +70,11 @@ class Report(Mapping[str, Result]):
     def size(self) -> float:
         """The number of rows, or their total weight."""
         return self._contents.size
+
+    @property
+    def warnings(self) -> list[str]:
+        """What gpueval warned of while it made the report. The page shows them too."""
+        return list(dict.fromkeys(self._contents.warnings))
 
     @property
     def models(self) -> dict[Any, "Report"]:
@@ -169,13 +175,17 @@ class _Groups(Mapping[Any, Report]):
 
 
 def contents_of(
-    summarised: Mapping[Any, Summarised], rows: int, groups: Sequence[Any] | np.ndarray | None = None
+    summarised: Mapping[Any, Summarised],
+    rows: int,
+    groups: Sequence[Any] | np.ndarray | None = None,
+    orders: Orders = (),
 ) -> Contents:
     """`summarised` has each model by its name, or a lone one under None. Call it inside `with backend:`.
 
-    `groups` names the groups of `grouped`. An array keeps its order, and a list is sorted.
+    `groups` names the groups of `grouped`. An array is taken to be sorted by value, and a list is not.
     """
     chosen, summaries, grouped = next(iter(summarised.values()))
+    positives = positives_of(chosen.plan)
     models = {name: overall(model) for name, model in summarised.items()}
     contents = Contents(
         task=chosen.task,
@@ -188,10 +198,13 @@ def contents_of(
         aliases={repr(replace(metric, pos_label=None)): key for key, metric in chosen.metrics.items()},
         own_order={key for key, metric in chosen.metrics.items() if metric.options.get("labels") is not None},
         models=models,
+        positives=None if positives is None else float(positives(summaries)),
     )
     if groups is not None and grouped is not None:
         names = groups if isinstance(groups, np.ndarray) else as_objects(groups)
         values = {name: by_group(model, names) for name, model in summarised.items()}
         grouping = Grouping(names, np.asarray(grouped.apply(partial(mass_of, chosen.plan)), np.float64), values)
-        contents.grouping = grouping if isinstance(groups, np.ndarray) else grouping.sorted()
+        grouping.positives = None if positives is None else np.asarray(grouped.apply(positives), np.float64)
+        in_order = isinstance(groups, np.ndarray) and not any(orders)
+        contents.grouping = grouping if in_order else grouping.sorted(orders)
     return contents

@@ -1,36 +1,41 @@
 """A report's tables, as text that the terminal and the page each lay out."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from gpueval.plot.formatting import mass, number, plain
-from gpueval.report.contents import MOST_SHOWN, Contents, largest
+from gpueval.plot.formatting import mass, plain
+from gpueval.report.contents import Contents
 from gpueval.report.convert import element_names
-from gpueval.report.findings import Findings
+from gpueval.report.findings import MOST_SHOWN, Findings, worst_classes
+from gpueval.report.notation import Cell, between, number, written
 from gpueval.stats.results import Comparison
 
 _MOST_MATRIX = 12  # classes, beyond which a confusion matrix is only drawn
 _COLUMNS = {"multiclass": "classes", "multilabel": "labels", "regression": "outputs"}
 
 
-class Table(NamedTuple):
+@dataclass
+class Table:
     """The first `labels` columns name the rows, and the rest hold numbers."""
 
     title: str
     header: list[str]
-    rows: list[list[str]]
+    cells: Sequence[Sequence[Cell]]
     note: str = ""
     labels: int = 1
+
+    @cached_property
+    def rows(self) -> list[list[str]]:
+        return written(self.cells)
 
 
 def p_value(value: float) -> str:
     return "<0.001" if value < 0.001 else "n/a" if math.isnan(value) else f"{value:.3f}"
-
-
-def _between(low: float, high: float, sign: bool = False) -> str:
-    return "n/a" if math.isnan(low) else f"[{number(low, sign)}, {number(high, sign)}]"
 
 
 def _of(title: str, name: Any) -> str:
@@ -46,14 +51,7 @@ def headline(contents: Contents) -> str:
         parts.append(f"total weight {mass(contents.size)}")
     details = contents.first.details
     if task.kind == "binary":
-        positives = (
-            details["curve"].positives
-            if "curve" in details
-            else details["matrix"][1].sum()
-            if "matrix" in details
-            else None
-        )
-        share = "" if positives is None else f" ({100 * positives / contents.size:.3g}%)"
+        share = "" if contents.positives is None else f" ({100 * contents.positives / contents.size:.3g}%)"
         parts.append(f"positive class {plain(contents.classes[1])}{share}")
     elif task.width > 1:
         parts.append(f"{task.width:,} {_COLUMNS[task.kind]}")
@@ -78,11 +76,11 @@ def metrics(contents: Contents) -> list[Table]:
     differences = {} if interval else contents.differences()
     header += [f"{plain(name)} - {header[1]}" for name in differences]
     for key in contents.scalars:
-        row = [plain(key)]
+        row: list[Cell] = [plain(key)]
         for one in contents.models.values():
             row.append(number(one.values[key]))
             if interval:
-                row.append(_between(*one.intervals[key][1:3]) if key in one.intervals else "")
+                row.append(between(*one.intervals[key][1:3]) if key in one.intervals else "")
         rows.append(row + [number(found[key], True) if key in found else "" for found in differences.values()])
     return [Table("Metrics", header, rows, _methods(contents.first))] if rows else []
 
@@ -105,10 +103,10 @@ def verdict(contents: Contents, key: str, test: Comparison) -> str:
     return "better" if (test.low > 0) == contents.better[key] else "worse"
 
 
-def _test_cells(contents: Contents, key: str, test: Comparison | None) -> list[str]:
+def _test_cells(contents: Contents, key: str, test: Comparison | None) -> list[Cell]:
     if test is None:
         return ["", "", ""]
-    return [_between(test.low, test.high, True), p_value(test.p_value), verdict(contents, key, test)]
+    return [between(test.low, test.high, True), p_value(test.p_value), verdict(contents, key, test)]
 
 
 def comparisons(contents: Contents) -> list[Table]:
@@ -136,8 +134,12 @@ def _group_label(name: Any) -> str:
 def shown_groups(contents: Contents) -> list[tuple[str, Contents]]:
     if not (grouping := contents.grouping):
         return []
-    names = [(grouping.name(place), place) for place in largest(grouping.sizes)]
+    names = [(grouping.name(place), place) for place in grouping.shown]
     return [(_group_label(name), contents.of_group(place)) for name, place in names]
+
+
+def _counts(group: Contents) -> list[str]:
+    return [mass(count) for count in (group.size, group.positives) if count is not None]
 
 
 def groups(contents: Contents) -> list[Table]:
@@ -147,12 +149,13 @@ def groups(contents: Contents) -> list[Table]:
     total, named = len(contents.grouping.names), None not in contents.models  # type: ignore[union-attr]
     note = f"The {MOST_SHOWN} largest of {total:,} groups; to_pandas() has them all." if total > MOST_SHOWN else ""
     size = "weight" if contents.weighted else "rows"
+    counts = [size] if shown[0][1].positives is None else [size, "positives"]
     rows = [
-        [label, *([plain(name)] if named else []), mass(group.size), *(number(one.values[key]) for key in keys)]
+        [label, *([plain(name)] if named else []), *_counts(group), *(number(one.values[key]) for key in keys)]
         for label, group in shown
         for name, one in group.models.items()
     ]
-    tables = [Table("By group", ["group", *["model"] * named, size, *map(plain, keys)], rows, note, 1 + named)]
+    tables = [Table("By group", ["group", *["model"] * named, *counts, *map(plain, keys)], rows, note, 1 + named)]
     key, (baseline, *others) = keys[0], contents.models
     interval = [f"{100 * contents.level:g}% interval"] if contents.level else []
     for name in others:
@@ -165,7 +168,7 @@ def groups(contents: Contents) -> list[Table]:
         tables.append(Table(f"{plain(key)} by group: {plain(name)} minus {plain(baseline)}", header, rows))
     if interval and not others:
         found = [(label, group.first) for label, group in shown if key in group.first.intervals]
-        rows = [[label, number(one.values[key]), _between(*one.intervals[key][1:3])] for label, one in found]
+        rows = [[label, number(one.values[key]), between(*one.intervals[key][1:3])] for label, one in found]
         tables += [Table(f"{plain(key)} by group", ["group", "value", *interval], rows)] if rows else []
     return tables
 
@@ -184,17 +187,33 @@ def arrays(contents: Contents) -> list[Table]:
     return tables
 
 
+def _by_class(contents: Contents, name: Any) -> Table:
+    classes, columns = contents.classes, contents.models[name].details["classes"]
+    *ratios, support = columns.values()
+    title, shown, note = "By class", list(range(len(classes))), ""
+    if len(classes) > MOST_SHOWN:
+        shown = worst_classes(columns["f1"], support).tolist()
+        title, note = "Worst classes", f"The {len(shown)} with the lowest F1, of {len(classes):,}."
+    rows = [[plain(classes[j]), *(number(x[j]) for x in ratios), mass(support[j])] for j in shown]
+    return Table(_of(title, name), ["class", *columns], rows, note)
+
+
 def details(contents: Contents) -> list[Table]:
     tables, classes = [], contents.classes
+    rows: list[list[Cell]]
     for name, one in contents.models.items():
         if "matrix" in one.details and len(classes) <= _MOST_MATRIX:
             rows = [[plain(label), *map(mass, row)] for label, row in zip(classes, one.details["matrix"], strict=True)]
             tables.append(Table(_of("Confusion matrix", name), ["true \\ predicted", *map(plain, classes)], rows))
-        if columns := one.details.get("classes"):
-            *ratios, support = columns.values()
-            rows = [[plain(classes[j]), *(number(x[j]) for x in ratios), mass(support[j])] for j in largest(support)]
-            note = f"The {MOST_SHOWN} largest of {len(classes):,}." * (len(classes) > MOST_SHOWN)
-            tables.append(Table(_of("By class", name), ["class", *columns], rows, note))
+        if "classes" in one.details:
+            tables.append(_by_class(contents, name))
+        if len((found := one.details.get("confusions", {})).get("mass", ())):
+            header = ["true", "predicted", "weight" if contents.weighted else "rows", "share of the true class"]
+            rows = [
+                [plain(classes[true]), plain(classes[predicted]), mass(size), number(share)]
+                for true, predicted, size, share in zip(*found.values(), strict=True)
+            ]
+            tables.append(Table(_of("Commonest confusions", name), header, rows, labels=2))
     if quantiles := contents.first.details.get("errors"):
         header = ["share of rows", *("error at most" if name is None else plain(name) for name in contents.models)]
         rows = [

@@ -6,14 +6,15 @@ from typing import Any
 import gpueval
 from gpueval.backends import HOST
 from gpueval.backends.caller import CallerContext
-from gpueval.checks import require_option
+from gpueval.checks import noting_warnings, require_option
+from gpueval.inputs.groups import category_orders
 from gpueval.inputs.task import TASKS
 from gpueval.integrations.dask.partitions import Partitions
 from gpueval.integrations.dask.parts import releasing
 from gpueval.integrations.dask.summaries import OnePass, PassPerRequest
 from gpueval.integrations.dask.survey import survey
 from gpueval.report.evaluation import add_residuals, default_metrics
-from gpueval.report.findings import Summarised
+from gpueval.report.findings import Summarised, with_confusions
 from gpueval.report.report import Report, contents_of
 from gpueval.specs.metric_set import Metrics, MetricSet
 from gpueval.specs.models import Arguments, named_models, read_models
@@ -102,12 +103,13 @@ def evaluate(
         groups=small.get("groups"),
     )
     models, summarised = read_models(HOST, chosen, given), {}
-    with releasing():
+    with releasing(), noting_warnings() as warnings:
         for name, model in models.items():
-            own = MetricSet.of(chosen or default_metrics(models), model, bins)
+            own = with_confusions(MetricSet.of(chosen or default_metrics(models), model, bins), default=not chosen)
             made = OnePass(partitions, found, named[name][0], labels, own.plan, bins)
             summarised[name] = Summarised(own, made.summaries(), None if by is None else made.by_group("by"))
-        contents = contents_of(summarised, found.rows, found.values.get("by"))
+        contents = contents_of(summarised, found.rows, found.values.get("by"), category_orders(by))
+        contents.warnings = warnings
         if metrics is None:
             add_residuals(
                 contents, lambda name: PassPerRequest(partitions, found, named[name][0], summarised[name].metrics.plan)
