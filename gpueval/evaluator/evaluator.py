@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from gpueval.backends import locate
-from gpueval.checks import require_count, require_option
+from gpueval.checks import noting_warnings, require_count, require_option
 from gpueval.evaluator import migration
 from gpueval.evaluator import state as stored
 from gpueval.evaluator.sync import gathered, world_size
@@ -222,11 +222,13 @@ class Evaluator:
         from gpueval.report.report import Report, contents_of
 
         combined = self._of_all_ranks()
-        with (rows := combined._rows).backend as backend:
+        with (rows := combined._rows).backend as backend, noting_warnings() as warnings:
             ids = rows.group_keys() if rows.grouped else None
             model = Summarised(combined._set, rows.summaries(), None if ids is None else rows.by_group(ids))
             names = None if ids is None else combined._groups.keys(ids)
-            return Report(contents_of({None: model}, combined.count, names), backend.hand_back)
+            contents = contents_of({None: model}, combined.count, names, self._groups.orders)
+            contents.warnings = warnings
+            return Report(contents, backend.hand_back)
 
     @property
     def count(self) -> int:

@@ -63,24 +63,20 @@ def group_order(key: Label) -> tuple[Any, ...]:
     return (key is None, kind, key)
 
 
-def _category_places(column: Any) -> dict[Label, int]:
-    """Each category's place, if the column's dtype declares an order."""
-    dtype = column.type if library_of(column) == "pyarrow" else getattr(column, "dtype", None)
-    if not (getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"):
-        return {}
-    if library_of(column) == "pyarrow":
-        categories = (column.combine_chunks() if hasattr(column, "chunks") else column).dictionary.to_pylist()
-    else:
-        categories = dtype.categories.to_list()  # type: ignore[union-attr]
-    return {plain_label(category): place for place, category in enumerate(categories)}
+def _ordered_categories(column: Any) -> list[Any]:
+    """The categories of a column whose dtype declares their order, or else none."""
+    if library_of(column) == "pyarrow" and getattr(column.type, "ordered", False):
+        return (column.combine_chunks() if hasattr(column, "chunks") else column).dictionary.to_pylist()
+    dtype: Any = getattr(column, "dtype", None)
+    is_ordered = getattr(dtype, "ordered", False) if library_of(dtype) == "pandas" else type(dtype).__name__ == "Enum"
+    return dtype.categories.to_list() if is_ordered else []
 
 
 def category_orders(groups: Any) -> Orders:
-    if library_of(groups) in ("pandas", "dask") and hasattr(groups, "columns"):
-        groups = dict(groups.items())
-    elif hasattr(groups, "columns"):
-        groups = dict(enumerate(columns_of("groups", groups)))
-    return tuple(map(_category_places, arrays_in(groups)))
+    columns = arrays_in(groups)
+    if hasattr(groups, "columns") and len(groups.shape) == 2:
+        columns = tuple(dict(groups.items()).values() if library_of(groups) == "dask" else columns_of("groups", groups))
+    return tuple({plain_label(x): place for place, x in enumerate(_ordered_categories(one))} for one in columns)
 
 
 def sort_key(key: Label, orders: Orders) -> tuple[Any, ...]:
