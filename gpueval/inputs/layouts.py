@@ -4,6 +4,7 @@ Often the reader decides from the arrays' layout alone: their types, shapes and 
 for that layout, which matters to a training loop with small batches. No array and no value is kept.
 """
 
+from bisect import bisect_left
 from collections.abc import Hashable
 from functools import partial
 from typing import Any
@@ -12,18 +13,27 @@ import numpy as np
 
 from gpueval.backends import Backend, Rows
 from gpueval.inputs.arrays import is_device_array
+from gpueval.inputs.classes import FEW_ROWS
 from gpueval.inputs.predictions import Expected, Predictions
 from gpueval.inputs.reader import read
 
 _MOST_LAYOUTS = 4096
+_SIZES = (0, 1, FEW_ROWS)
 _known: dict[Hashable, tuple[Any, ...]] = {}
 
 
-def _layout(x: Any) -> tuple[Any, ...] | None:
-    """None unless `x` is an array of numbers that a backend takes as it is."""
+def _layout(x: Any, y_true: Any) -> Hashable:
+    """None unless `x` is an array of numbers that a backend takes as it is, with as many rows as `y_true`.
+
+    The reader tells apart only no rows, one, a few and many. So a new batch size is seldom a new layout.
+    """
     if type(x) is np.ndarray:
-        return (x.shape, x.dtype) if x.dtype.kind in "biuf" and x.itemsize <= 8 else None
-    return (type(x), x.shape, x.dtype) if is_device_array(x) and not getattr(x, "is_nested", False) else None
+        is_plain = x.dtype.kind in "biuf" and x.itemsize <= 8
+    else:
+        is_plain = is_device_array(x) and not getattr(x, "is_nested", False)
+    if not (is_plain and (shape := x.shape) and (x is y_true or shape[0] == y_true.shape[0])):
+        return None
+    return type(x), x.dtype, bisect_left(_SIZES, shape[0]), len(shape) > 1 and shape[1:]
 
 
 def _read(backend: Backend, expected: Expected, y_true: Any, y_pred: Any, *more: Any, **options: Any) -> Any:
@@ -44,7 +54,9 @@ def read_one(
     headings: list[Any] | None = None,
 ) -> Predictions:
     """As `read`. An empty batch gives None."""
-    key = (expected, _layout(y_true), _layout(y_pred), weight is None or _layout(weight), pos_label is None)
+    truth = _layout(y_true, y_true)
+    predicted = truth and _layout(y_pred, y_true)
+    key = (expected, truth, predicted, weight is None or (truth and _layout(weight, y_true)), pos_label is None)
     if None in key or not (labels is mask is group is None) or pos_label not in (None, 1):
         return _read(
             backend, expected, y_true, y_pred, weight, labels, pos_label, mask=mask, group=group, headings=headings
