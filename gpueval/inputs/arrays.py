@@ -94,19 +94,25 @@ def _densified(name: str, matrix: Any) -> np.ndarray:
     if (size := math.prod(matrix.shape) * matrix.dtype.itemsize) > _MOST_DENSE_BYTES:
         raise ValueError(
             f"{name} is sparse, and would take {size / 2**30:,.0f} GiB as a dense array. "
-            "Only metrics of predicted multilabel labels keep it sparse."
+            "Only predicted multilabel labels and a ranking task's relevances stay sparse."
         )
     return matrix.toarray()
 
 
-def sparse_indicator(x: Any) -> Any:
-    """A sparse or dense matrix as CSR; None if it holds anything but 0 and 1."""
+def canonical_csr(x: Any) -> Any:
+    """A sparse or dense matrix as CSR, with one entry at most for each cell."""
     from scipy.sparse import csr_array
 
     matrix = csr_array(x if is_sparse(x) else np.asarray(x))
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
+    return matrix
+
+
+def sparse_indicator(x: Any) -> Any:
+    """A sparse or dense matrix as CSR; None if it holds anything but 0 and 1."""
+    matrix = canonical_csr(x)
     return matrix if ((matrix.data == 0) | (matrix.data == 1)).all() else None
 
 

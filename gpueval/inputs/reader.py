@@ -13,7 +13,15 @@ import numpy as np
 from gpueval.backends import HOST, Array, Backend, Rows
 from gpueval.inputs import classes as finding
 from gpueval.inputs import shapes
-from gpueval.inputs.arrays import is_sparse, mismatch, numbers, require_countable, sparse_indicator, squeezed
+from gpueval.inputs.arrays import (
+    canonical_csr,
+    is_sparse,
+    mismatch,
+    numbers,
+    require_countable,
+    sparse_indicator,
+    squeezed,
+)
 from gpueval.inputs.headings import class_columns, headings_of, label_columns
 from gpueval.inputs.labels import as_objects, label_list, read_labels
 from gpueval.inputs.predictions import Argument, Expected, Predictions
@@ -60,6 +68,10 @@ def read(
     models = [_convert(backend, expected, name, x, numeric) for name, x in y_preds.items()]
     if 0 in truth.values.shape and 0 in models[0].values.shape:
         return []
+    if "ranking" in tasks and (len(tasks) == 1 or shapes.is_vector(truth.values) == shapes.is_vector(models[0].values)):
+        if labels is not None or pos_label is not None:
+            raise ValueError("A ranking task has no classes, so it takes neither labels nor pos_label.")
+        return _ranking(backend, truth, models, sample_weight, mask, group)
     if is_sparse(y_true) or any(map(is_sparse, y_preds.values())):
         truth, *models = _sparse_or_dense(backend, expected, [truth, *models], stay=mask is None)
     weight = None if sample_weight is None else numbers(backend, "sample_weight", sample_weight)
@@ -157,6 +169,33 @@ def _from_one_hot(
     return Argument(truth.name, codes, names), [x._replace(headings=None) for x in models], labels or list(range(width))
 
 
+def _ranking(
+    backend: Backend, truth: Argument, models: list[Argument], weight: Any, mask: Any, group: Array
+) -> list[Predictions]:
+    """A matrix has a row for each query, and its relevances stay sparse. A vector or a column has one for each item."""
+    if truth.names is not None:
+        raise ValueError(f"{truth.name} is each item's relevance, so it must hold numbers, but it holds text.")
+    masks = [] if mask is None else [Argument("mask", mask, None, headings_of(mask))]
+    others = [x._replace(values=numbers(backend, x.name, x.values)) for x in (*models, *masks)]
+    truth = truth._replace(values=canonical_csr(truth.values)) if is_sparse(truth.values) else truth
+    sides = [x._replace(values=squeezed(x.name, x.values)) for x in (truth, *others)]
+    if sides[0].values.ndim == 2:
+        sides, _ = _in_one_order(backend, sides, None, None)
+    y_true, mask, cells = sides[0].values, sides.pop().values if masks else None, None
+    if masks and mask.ndim == 2 and mask.shape == y_true.shape:
+        mask, cells = None, mask
+    weight = None if weight is None else numbers(backend, "sample_weight", weight)
+    per_row = {"sample_weight": weight, "mask": mask, "groups": group}
+    weight, mask, group = (shapes.over_rows(backend, name, x, tuple(y_true.shape[:1])) for name, x in per_row.items())
+    found = []
+    for model in sides[1:]:
+        if model.values.shape != y_true.shape:
+            raise mismatch((truth.name, model.name), y_true, model.values)
+        rows = Rows(y_true, model.values, weight, mask, group, cells, names=(truth.name, model.name))
+        found.append(Predictions(backend, Task("ranking", 1), range(1), rows, by_layout=True))
+    return found
+
+
 # The task
 
 
@@ -171,6 +210,8 @@ def _kind(
 ) -> str:
     """Whichever of the expected tasks the arguments fit."""
     tasks = expected.tasks
+    if "ranking" in tasks:  # whose arguments are alike in shape, as these are not
+        return "multiclass"
     if truth.values.ndim == 2 and "regression" not in tasks:
         if "multilabel" not in tasks:
             return tasks[-1]

@@ -5,10 +5,12 @@ import struct
 from bisect import bisect_right
 from typing import NamedTuple, get_args
 
+from gpueval.backends.places import PlaceSum
 from gpueval.typing import TaskKind
 
 TASKS: tuple[str, ...] = get_args(TaskKind)
 BINARY, MULTICLASS, MULTILABEL, REGRESSION = ((kind,) for kind in TASKS)
+RANKING = ("ranking",)
 SINGLE_LABEL = BINARY + MULTICLASS
 CLASSIFICATION = SINGLE_LABEL + MULTILABEL
 
@@ -28,6 +30,7 @@ class Task(NamedTuple):
     ignored_cell: int | None = None  # a value of `y_true` that masks its own column alone
     raw_scores: bool = False
     observed: bool = False  # were the classes found in the data, so that others may exist?
+    sums: tuple[PlaceSum, ...] = ()  # of a ranking task: what each query's items are reduced to
 
     @property
     def columns(self) -> int:

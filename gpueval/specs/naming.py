@@ -65,6 +65,8 @@ MetricsLike: TypeAlias = MetricLike | Iterable[MetricLike] | Mapping[str, Metric
 def _parse(name: str) -> tuple[MetricSpec, dict[str, Any]] | None:
     if top := re.fullmatch(r"top_?(\d+)_accuracy", name):
         return SPECS["top_k_accuracy"], {"k": int(top[1])}
+    if (at := re.fullmatch(r"(\w+)@(\d+)", name)) and (spec := SPECS.get(f"{at[1]}_at_k") or SPECS.get(at[1])):
+        return (spec, {"k": int(at[2])}) if "k" in spec.options else None
     if name in SPECS:
         return SPECS[name], {}
     for suffix, options in _SUFFIXES.items():
@@ -77,7 +79,7 @@ def _parse(name: str) -> tuple[MetricSpec, dict[str, Any]] | None:
 def _unknown(name: str) -> ValueError:
     from difflib import get_close_matches
 
-    stems = [*SPECS, "top5_accuracy"]
+    stems = [*SPECS, "top5_accuracy", "precision@10", "recall@10", "hit_rate@10", "ndcg@10"]
     names = stems + [longer for stem in stems for suffix in _SUFFIXES if _parse(longer := f"{stem}_{suffix}")]
     nearest = get_close_matches(name.lower().removesuffix("_score"), names, n=4, cutoff=0.4)
     return ValueError(f"No metric is named {name!r}. The nearest are: {', '.join(nearest or stems[:4])}.")
@@ -97,7 +99,7 @@ def metric(name: str, **options: object) -> Metric:
 
     Args:
         name: The name of the metric's function less "_score", such as "roc_auc"; a short name, such as "rmse"; or
-            either with an average, such as "f1_macro".
+            either with an average, such as "f1_macro"; or a retrieval metric with its k, such as "recall@10".
         **options: The options of that function, such as `beta`, and `pos_label`. They are copied.
 
     Returns:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpueval.backends.cuda.accumulators import CudaCounter, CudaLog, CudaTotals
 from gpueval.backends.cuda.launch import prepare
+from gpueval.backends.cuda.queries import rank_rows
 from gpueval.backends.cuda.ranking import rank_keys
 from gpueval.backends.cuda.sources import BLOCK, assemble
 from gpueval.backends.cuda.state import State
@@ -18,6 +19,7 @@ from gpueval.backends.cuda.templates import Write
 from gpueval.backends.cuda.tracer import Tracer, comparable_dtype
 from gpueval.backends.interop import to_numpy
 from gpueval.backends.ordered import Ordered
+from gpueval.backends.places import PlaceSum
 from gpueval.backends.portable.backend import Backend, HalfBins
 from gpueval.backends.portable.ops import Ops
 from gpueval.backends.rows import Array, Program, Rows
@@ -156,6 +158,12 @@ class CudaBackend(Backend):
     def rank_groups(self, rows: Rows, n_groups: int) -> Ordered:
         with self:
             return rank_keys(self, rows, n_groups) or super().rank_groups(rows, n_groups)
+
+    def rank_rows(
+        self, rows: Rows, sums: tuple[PlaceSum, ...], ignored: int | None = None, *, checked: bool = False
+    ) -> Rows:
+        with self:
+            return rank_rows(self, rows, sums, ignored)
 
     # Passes over plain vectors
 

@@ -8,7 +8,8 @@ from array_api_compat import is_torch_array
 
 from gpueval.backends.interop import plain_tensor, to_numpy
 from gpueval.backends.ordered import Ordered
-from gpueval.backends.portable import ranking
+from gpueval.backends.places import PlaceSum
+from gpueval.backends.portable import queries, ranking
 from gpueval.backends.portable.accumulators import Counter, Log, Totals
 from gpueval.backends.portable.blocks import Index, block_indices, load_block
 from gpueval.backends.portable.ops import Ops
@@ -34,6 +35,7 @@ class Backend:
 
     def __init__(self, xp: Any, device: Any, ops: Ops | None = None) -> None:
         self.xp, self.device, self.ops = xp, device, ops or Ops(xp, device)
+        self.ops.backend = self
         self.place: Hashable = (xp.__name__, str(device))  # backends with one place can share state
 
     def __enter__(self) -> Self:
@@ -148,6 +150,16 @@ class Backend:
         Then weights are per row or per score, and so are labels: a row's label is the number of its positive column.
         """
         return ranking.rank_groups(self, rows, n_groups)
+
+    def rank_rows(
+        self, rows: Rows, sums: tuple[PlaceSum, ...], ignored: int | None = None, *, checked: bool = False
+    ) -> Rows:
+        """Rank each row's own scores, less any `cells` that are masked or whose relevance `y_true` is `ignored`.
+
+        `y_true` may be a CSR matrix. The result has the table of `places` there, and the rows' weights and groups.
+        A backend that `defers` checks nothing: its `y_pred` has each row's suspect relevance, score and mask.
+        """
+        return queries.rank_rows(self, rows, sums, ignored, checked)
 
     # Passes over plain vectors
 

@@ -11,6 +11,8 @@ from gpueval.checks import NOT_NAN, BadValue, Check
 class Ops:
     """An Array API namespace, with the few operations that row programs need beyond it."""
 
+    backend: Any  # for a term that needs a whole pass of its own. Using it keeps a program from being traced.
+
     def __init__(self, namespace: Any, device: Any) -> None:
         self.namespace, self.device = namespace, device
 
