@@ -33,7 +33,7 @@ def test_many_classes_in_many_groups():
     with within(150):  # a matrix for each group would take 6,500
         evaluator.update(y_true, y_pred, groups=groups)
         assert evaluator.compute() == {"accuracy": right.mean()}
-        assert sum(array.nbytes for array in evaluator._rows.export().values()) < 25 * n
+        assert sum(array.nbytes for array in evaluator._local().rows.export().values()) < 25 * n
         reports = [evaluator.report(), evaluate(y_true, y_pred, task="multiclass", metrics="accuracy", by=groups)]
     for report in reports:
         np.testing.assert_array_equal(report.to_pandas().value[1:], right.mean(axis=1))

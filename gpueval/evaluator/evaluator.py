@@ -1,23 +1,26 @@
 """The `Evaluator`."""
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
-
-import numpy as np
 
 from gpueval.backends import locate
 from gpueval.checks import noting_warnings, require_count, require_option
 from gpueval.evaluator import migration
 from gpueval.evaluator import state as stored
+from gpueval.evaluator.flat import flattened
+from gpueval.evaluator.means import mean_names, means_as_metrics
 from gpueval.evaluator.sync import gathered, world_size
-from gpueval.inputs.groups import GroupIds, arrays_in
+from gpueval.evaluator.tally import Setup, Tally
+from gpueval.evaluator.window import AllBatches, Window
+from gpueval.inputs.groups import arrays_in
 from gpueval.inputs.layouts import read_one
 from gpueval.inputs.task import TASKS, Task
 from gpueval.inputs.thresholds import with_threshold
 from gpueval.specs.calling import presented
-from gpueval.specs.metric_set import MetricSet, expected_by
+from gpueval.specs.metric_set import expected_by, require_values
 from gpueval.specs.naming import MetricsLike, resolve_all
-from gpueval.summaries.accumulation import Accumulation
+from gpueval.summaries.supplied import supplied_rows
 from gpueval.typing import ArrayLike, GroupsLike, Result, TaskKind
 
 if TYPE_CHECKING:
@@ -34,7 +37,7 @@ class NoRows(ValueError):
 
 
 class Evaluator:
-    """Metrics over many batches, equal to those of all the rows at once.
+    """Metrics over many batches, equal to those of all the rows at once. Several threads may share one.
 
     Args:
         metrics: A list of names or `gpueval.metric(...)`, or a mapping from result key to one.
@@ -50,6 +53,8 @@ class Evaluator:
         bins: Rank on a grid of this many bins, in fixed memory. Each ranking result `key` then comes with
             `key_error`, a guaranteed bound on its distance from the exact value.
         capacity: The most rows that exact ranking, or groups, may keep. Their room is then allocated once.
+        window: Give the results of this many latest updates alone. With 1, they are those of one batch.
+        means: The names of values that `update` will be given, such as "loss". Each has its mean among the results.
         sync: True, or a process group, makes `compute` a collective over `torch.distributed`; False keeps it local.
 
     Examples:
@@ -73,6 +78,8 @@ class Evaluator:
         class_axis: int | None = None,
         bins: int | None = None,
         capacity: int | None = None,
+        window: int | None = None,
+        means: Iterable[str] = (),
         sync: "bool | ProcessGroup | None" = None,
     ) -> None:
         require_option("task", task, TASKS)
@@ -96,6 +103,10 @@ class Evaluator:
         self.class_axis = None if class_axis is None else require_count("class_axis", class_axis, -64)
         self.bins = None if bins is None else require_count("bins", bins, 2)
         self.capacity = None if capacity is None else require_count("capacity", capacity, 1, _MOST_KEPT // width)
+        self.window = None if window is None else require_count("window", window, 1)
+        if window is not None and capacity is not None:
+            raise ValueError("A window holds its own batches and no more, so capacity has no meaning with it.")
+        self.means = mean_names(means, self.metrics)
         self._start(width)
 
     def _start(self, width: int) -> None:
@@ -104,36 +115,17 @@ class Evaluator:
         expected = expected_by(self.metrics, (self.task,), self.from_logits, self.raw_scores)
         sparse = expected.sparse and ignore is None and self.class_axis in (None, 1, -1)
         self._expected = expected._replace(is_batch=True, sparse=sparse, class_axis=self.class_axis, ignore=ignore)
-        has_cells = self.task == "multilabel" or (self.task == "regression" and width > 1)
         task = Task(self.task, width, self.from_logits, self.threshold, raw_scores=self.raw_scores)
-        self._set = MetricSet(
-            self.metrics, task._replace(ignored_cell=ignore if has_cells else None), range(width), self.bins
-        )
-        ignored = ignore if self.task == "multiclass" and ignore in range(width) else None
-        self._rows = Accumulation(self._set.plan, bins=self.bins, capacity=self.capacity, ignored=ignored)
-        self._groups, self._pending = GroupIds(), ""
-        self._headings: list[Any] | None = None  # the names of the label or output columns, once a frame has given them
+        metrics = self.metrics | means_as_metrics(self.means)
+        empty = Setup(metrics, task, self.num_classes is not None, ignore, self.bins, self.capacity).empty(width)
+        self._held = AllBatches(empty) if self.window is None else Window(empty, self.window)
+        self._lock = threading.RLock()
 
-    def _like(self, width: int | None = None, **settings: Any) -> Self:
-        """An empty evaluator like this one, but for some settings or for a regression's number of outputs."""
+    def _like(self, **settings: Any) -> Self:
+        """An empty evaluator like this one, but for some settings."""
         blank = object.__new__(type(self))
         blank.__dict__.update(self.__dict__ | settings)
-        blank._start(width or self._set.task.width)
-        return blank
-
-    def _with_width(self, width: int) -> Self:
-        """This evaluator; or an empty one, if this is a regression that has yet to learn how many outputs it has."""
-        known = self._set.task.width
-        if width == known:
-            return self
-        if self.num_classes is not None:
-            raise ValueError(f"y_pred has {width} columns along its class axis, but num_classes={known}.")
-        if self._rows.grouped is not None:
-            raise ValueError(
-                f"These rows have {width} outputs, but earlier ones had {known}. For one output, flatten them."
-            )
-        blank = self._like(width)
-        blank._pending = self._pending
+        blank._start(self._held.tallies[-1].metrics.task.width)
         return blank
 
     def update(
@@ -144,6 +136,7 @@ class Evaluator:
         sample_weight: ArrayLike | None = None,
         mask: ArrayLike | None = None,
         groups: GroupsLike | None = None,
+        means: Mapping[str, float | ArrayLike] | None = None,
     ) -> None:
         """Add a batch. A failure changes nothing.
 
@@ -156,58 +149,84 @@ class Evaluator:
             mask: True for the rows to keep; or, in the shape of `y_true`, for the labels or outputs to keep.
             groups: Each row's group, for `report` and for metrics such as "group_auc". A frame or a mapping gives
                 several columns. On a GPU, groups are integers.
+            means: A value for each of the evaluator's `means`: a scalar, which counts once for each row, or one a row.
         """
-        with locate(y_pred, y_true, sample_weight, mask, *(() if groups is None else arrays_in(groups))) as backend:
-            group = None if groups is None else self._groups.ids(backend, groups)
+        if groups is None and means is None:
+            backend = locate(y_pred, y_true, sample_weight, mask)
+        else:
+            backend = locate(y_pred, y_true, sample_weight, mask, *arrays_in(groups), *arrays_in(means))
+        with self._lock, backend:
+            tally = self._held.tallies[-1]
+            if self.window:
+                if backend.is_capturing():
+                    raise ValueError("A window cannot be captured in a CUDA graph, whose replays would not move it.")
+                tally = tally.following()
+            group = None if groups is None else tally.groups.ids(backend, groups)
             batch = read_one(
-                backend, self._expected, y_true, y_pred, sample_weight, None, None, mask, group, self._headings
+                backend, self._expected, y_true, y_pred, sample_weight, None, None, mask, group, tally.headings
             )
-            if batch is None:
-                return
-            self._set.require_fit(batch)
-            task, target = batch.task, self
-            if task.width != self._set.task.width and not (task.hard and task.kind == "multiclass"):
-                target = self._with_width(task.width)
-            try:
-                target._rows.add(backend, batch.rows, task.hard)
-            except ValueError as error:
-                if self.sync is None or world_size(self.sync) == 1:
-                    raise
-                self._pending = self._pending or str(error)  # raising on this rank alone would leave the others waiting
-            else:
-                self._set, self._rows, self._headings = target._set, target._rows, batch.headings
+            if batch is not None:
+                tally.metrics.require_fit(batch)
+                task, supplied = batch.task, None
+                if task.width != tally.metrics.task.width and not (task.hard and task.kind == "multiclass"):
+                    tally.widen(task.width)
+                if self.means or means:
+                    supplied = supplied_rows(backend, tally.metrics.task, batch.rows, self.means, means)
+                try:
+                    tally.add(backend, batch, supplied)
+                except ValueError as error:
+                    if self.sync is None or world_size(self.sync) == 1:
+                        raise
+                    tally.pending = tally.pending or str(error)  # Raising here alone would leave the others waiting.
+            if self.window:
+                self._held.tallies.append(tally)
 
-    def _of_all_ranks(self) -> Self:
-        """This evaluator; or, in a job of several processes, a new one that holds every rank's rows."""
-        combined = self
+    def _local(self) -> Tally:
+        """This process's rows."""
+        return self._held.whole()
+
+    def _of_all_ranks(self) -> Tally:
+        """This process's rows; or, in a job of several processes, every rank's."""
         if world_size(self.sync) > 1:
-            combined = self._like()
-            for state in gathered(self.sync, self.state_dict):
-                combined._absorb(state)
-            combined._rows.sort_on(self._rows.backend)
-        if not combined.count:
+            latest = self._held.tallies[-1]
+            combined = latest.blank()
+            for config, part in gathered(self.sync, lambda: (self._config(), self._local().export())):
+                stored.require_same(self._config(), config)
+                combined.absorb(part)
+            combined.rows.sort_on(latest.rows.backend)
+        else:
+            combined = self._local()
+        if not combined.count():
             raise NoRows("There are no rows to evaluate: update was not called, or every row was left out.")
         return combined
 
-    def compute(self, *, reset: bool = False, prefix: str = "") -> dict[str, Result]:
-        """Each metric of all the rows so far. It can be repeated.
+    def compute(self, *, reset: bool = False, prefix: str = "", flat: bool = False) -> dict[str, Result]:
+        """Each metric of all the rows so far, or of the window. It can be repeated.
 
         Args:
             reset: Whether to forget the rows afterwards.
             prefix: What to put before each key, such as "val_".
+            flat: Whether to give Python floats alone, for JSON and loggers. An array then has a key for each of its
+                values, such as "recall_per_class_3", and curves are left out.
 
         Returns:
-            A float for each metric, or an array in your library for one that has several values.
+            A float for each metric, or an array in your library for one that has several values. A curve is what its
+            function gives.
         """
-        combined = self._of_all_ranks()
-        with combined._rows.backend as backend:
-            results = presented(backend, combined._set.results(combined._rows.summaries()))
-        if reset:
-            self.reset()
+        with self._lock:
+            tally = self._of_all_ranks()
+            metrics = tally.metrics.only("values", "threshold") if flat else tally.metrics
+            with tally.rows.backend as backend:
+                results = metrics.results(tally.rows.summaries())
+                results = flattened(results) if flat else presented(backend, results)
+            if reset:
+                self.reset()
         return {prefix + key: value for key, value in results.items()}
 
     def report(self) -> "Report":
         """The report that `gpueval.evaluate` gives for these metrics, broken down by the batches' `groups`.
+
+        Curves and "best_threshold" are left to `compute`.
 
         Returns:
             The report. With `sync`, it is of every rank's rows.
@@ -221,27 +240,28 @@ class Evaluator:
         from gpueval.report.findings import Summarised
         from gpueval.report.report import Report, contents_of
 
-        combined = self._of_all_ranks()
-        with (rows := combined._rows).backend as backend, noting_warnings() as warnings:
-            ids = rows.group_keys() if rows.grouped else None
-            model = Summarised(combined._set, rows.summaries(), None if ids is None else rows.by_group(ids))
-            names = None if ids is None else combined._groups.keys(ids)
-            contents = contents_of({None: model}, combined.count, names, self._groups.orders)
-            contents.warnings = warnings
-            return Report(contents, backend.hand_back)
+        with self._lock:
+            tally = self._of_all_ranks()
+            if not (shown := tally.metrics.only("values")).metrics:
+                require_values(self.metrics)
+            with (rows := tally.rows).backend as backend, noting_warnings() as warnings:
+                ids = rows.group_keys() if rows.grouped else None
+                model = Summarised(shown, rows.summaries(), None if ids is None else rows.by_group(ids))
+                names = None if ids is None else tally.groups.keys(ids)
+                contents = contents_of({None: model}, tally.count(), names, self._held.tallies[-1].groups.orders)
+                contents.warnings = warnings
+                return Report(contents, backend.hand_back)
 
     @property
     def count(self) -> int:
-        """How many rows this process has added, less those left out. On a GPU, this waits for the device."""
-        if self._pending:
-            raise ValueError(self._pending)
-        return self._rows.count()
+        """How many rows this process holds, less those left out. On a GPU, this waits for the device."""
+        with self._lock:
+            return sum(tally.count() for tally in self._held.tallies)
 
     def reset(self) -> None:
         """Forget every row. Device memory is kept, so a captured CUDA graph stays valid."""
-        self._rows.clear()
-        self._groups, self._pending = GroupIds(), ""
-        self._headings = None
+        with self._lock:
+            self._held.restart()
 
     def merge(self, other: "Evaluator") -> Self:
         """Add the rows of another evaluator of the same configuration, which is left as it is.
@@ -254,24 +274,30 @@ class Evaluator:
         """
         if not isinstance(other, Evaluator):
             raise ValueError(f"Only an Evaluator can be merged; got {type(other).__name__}.")
-        self._absorb(other.state_dict())
+        if self.window or other.window:
+            raise ValueError("An evaluator with a window cannot be merged: the two have no common order of updates.")
+        stored.require_same(self._config(), other._config())
+        with other._lock:  # One lock at a time, so that two evaluators can merge each other.
+            part = other._local().export()
+        with self._lock:
+            self._local().absorb(part)
         return self
 
     def _config(self) -> dict[str, Any]:
-        settings = ("task", "num_classes", "from_logits", "raw_scores", "threshold", "ignore_index", "bins")
-        metrics = {key: stored.described(metric, self._set.task) for key, metric in self.metrics.items()}
+        settings = ("task", "num_classes", "from_logits", "raw_scores", "threshold", "ignore_index", "bins", "window")
+        chosen = self._held.tallies[-1].metrics
+        metrics = {key: stored.described(metric, chosen.task) for key, metric in chosen.metrics.items()}
         return {**{name: stored.plain(getattr(self, name)) for name in settings}, "metrics": metrics}
 
     def state_dict(self) -> dict[str, Any]:
         """This process's rows, for a checkpoint.
 
         Returns:
-            A format version, the configuration and NumPy arrays, which any backend and any later release can load.
+            A format version, the configuration and the summaries, as plain Python values that `torch.load` reads by
+            default. Any backend and any later release can load them.
         """
-        if self._pending:
-            raise ValueError(self._pending)
-        header = {"config": self._config(), "width": self._set.task.width, "headings": self._headings}
-        return stored.packed(header | {"group_names": list(self._groups.named)}, self._rows.export())
+        with self._lock:
+            return stored.packed(self._config(), (tally.export() for tally in self._held.tallies))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Replace the rows by those of `state`. One that is damaged, foreign or newer is refused, changing nothing.
@@ -280,24 +306,9 @@ class Evaluator:
             state: What `state_dict` gave, for an evaluator of the same configuration.
         """
         state = migration.current(state)
-        self._like()._absorb(state)  # a trial, before anything is dropped
-        self.reset()
-        self._absorb(state)
-
-    def _absorb(self, state: Mapping[str, Any]) -> None:
-        stored.require_same(self._config(), state["config"])
-        if not any(array for name, array in state["arrays"].items() if name.endswith(".rows")):
-            return
-        if self._headings and state["headings"] and self._headings != state["headings"]:
-            raise ValueError(f"The columns are {self._headings} here, but {state['headings']} there.")
-        target = self._with_width(state["width"])
-        if not target._rows.fits(state["arrays"]):
-            raise ValueError("The state is damaged: its arrays do not fit its configuration.")
-        arrays = {name: np.array(array) for name, array in state["arrays"].items()}
-        for name in [name for name in arrays if name.endswith(".group")]:
-            arrays[name] = self._groups.adopted(arrays[name], state["group_names"])
-        target._rows.absorb(arrays)
-        self._set, self._rows, self._headings = target._set, target._rows, self._headings or state["headings"]
+        with self._lock:
+            stored.require_same(self._config(), state["config"])
+            self._held.restart(stored.parts_of(state))
 
     def __getstate__(self) -> dict[str, Any]:
         settings = {name: value for name, value in self.__dict__.items() if not name.startswith("_")}
@@ -306,9 +317,9 @@ class Evaluator:
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         state = migration.current(pickled["state"])
-        self.__dict__.update({"raw_scores": state["config"]["raw_scores"]} | pickled["settings"])
-        self._start(state["width"])
-        self._absorb(state)
+        self.__dict__.update(migration.SETTINGS_SINCE_VERSION_1 | pickled["settings"])
+        self._start(state["parts"][-1]["width"])
+        self.load_state_dict(state)
 
     def __repr__(self) -> str:
         return f"Evaluator({list(self.metrics)}, task={self.task!r})"

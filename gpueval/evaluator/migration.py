@@ -1,6 +1,8 @@
 """Stored states and pickles of earlier format versions, brought up to date."""
 
+import json
 import sys
+import zlib
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
@@ -8,26 +10,42 @@ from typing import Any
 import numpy as np
 
 from gpueval.evaluator import state as stored
+from gpueval.evaluator.tally import Part
 from gpueval.specs.naming import Metric, metric
 from gpueval.specs.own import mean_metric
 from gpueval.summaries.counts import GroupCounts
 
+SETTINGS_SINCE_VERSION_1: dict[str, Any] = {"raw_scores": False, "window": None, "means": ()}
+
 
 def current(state: Any) -> Mapping[str, Any]:
     """An intact state of any version, in today's form."""
+    if isinstance(state, Mapping) and state.get("version") == 1:
+        stored.require_intact(state, _checksum_of_version_1)
+        return _from_version_1(state)
     stored.require_intact(state)
-    return _from_version_1(state) if state["version"] == 1 else state
+    return state
+
+
+def _checksum_of_version_1(state: Mapping[str, Any]) -> int:
+    header = [state["config"], state["width"], [str(name) for name in state["group_names"]]]
+    checksum = zlib.crc32(json.dumps(header, sort_keys=True).encode())
+    for name, array in sorted(state["arrays"].items()):
+        checksum = zlib.crc32(f"{name} {array.dtype.str} {array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.ravel().view(np.uint8), checksum)
+    return checksum
 
 
 def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
-    """Version 1 had no raw scores or column names, and held every cell of each group's counts."""
+    """Version 1 had no raw scores, windows or column names, and its NumPy arrays held every cell of each group."""
     arrays = dict(state["arrays"])
     for name in [name for name in arrays if name.endswith(".grouped") and "moments" not in name]:
         key, table = name.removesuffix(".grouped"), arrays.pop(name)
         counts = GroupCounts.of_table(table.reshape(int(np.prod(table.shape[:-1])), -1 if table.size else 0).T)
         counts = counts._replace(group=arrays[f"{key}.group"][counts.group])
         arrays |= {f"{key}.{field}": array for field, array in counts._asdict().items()}
-    return {**state, "config": state["config"] | {"raw_scores": False}, "headings": None, "arrays": arrays}
+    part = Part(state["width"], None, state["group_names"], arrays)
+    return stored.packed(state["config"] | {"raw_scores": False, "window": None}, [part])
 
 
 class _MetricOfVersion1(Metric):

@@ -2,12 +2,14 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from gpueval.backends import HOST, Rows
+from gpueval.evaluator.names import restored_name, stored_name
+from gpueval.evaluator.tally import Part
 from gpueval.inputs.predictions import Predictions
 from gpueval.inputs.task import Task
 from gpueval.specs.naming import Metric
@@ -15,12 +17,15 @@ from gpueval.summaries.in_memory import InMemory
 
 FORMAT = "gpueval.Evaluator"
 VERSION = 2
+_PIECE = 1 << 28  # bytes
 
 
 def plain(value: Any) -> Any:
     """An option as JSON, the same however it was held."""
     if isinstance(value, Mapping):
         return {"items": sorted(([plain(key), plain(item)] for key, item in value.items()), key=json.dumps)}
+    if isinstance(value, Metric):
+        return [value.spec.name, plain(value.options)]
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, (list, tuple, range)):
@@ -48,28 +53,59 @@ def described(metric: Metric, task: Task) -> str:
     return f"{metric.spec.name} {json.dumps(options, sort_keys=True)}" if options else metric.spec.name
 
 
+def _stored_array(array: np.ndarray) -> dict[str, Any]:
+    """Bytes, in pieces that any pickle protocol can write. A table that is mostly zeros is compressed."""
+    data, compressed = np.ascontiguousarray(array).reshape(-1).view(np.uint8), np.count_nonzero(array) < array.size // 8
+    pieces = (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
+    return {
+        "dtype": array.dtype.str,
+        "shape": list(array.shape),
+        "compressed": bool(compressed),
+        "data": [zlib.compress(piece, 1) if compressed else piece.tobytes() for piece in pieces],
+    }
+
+
+def _restored_array(stored: Mapping[str, Any]) -> np.ndarray:
+    pieces = map(zlib.decompress, stored["data"]) if stored["compressed"] else stored["data"]
+    return np.frombuffer(bytearray().join(pieces), stored["dtype"]).reshape(stored["shape"])
+
+
 def _checksum(state: Mapping[str, Any]) -> int:
-    header = [state["config"], state["width"], [str(name) for name in state["group_names"]]]
-    header += [str(state["headings"])] if state["version"] > 1 else []
-    checksum = zlib.crc32(json.dumps(header, sort_keys=True).encode())
-    for name, array in sorted(state["arrays"].items()):
-        checksum = zlib.crc32(f"{name} {array.dtype.str} {array.shape}".encode(), checksum)
-        checksum = zlib.crc32(array.ravel().view(np.uint8), checksum)
-    return checksum
+    def summarised(value: Any) -> Any:
+        return zlib.crc32(value) if isinstance(value, bytes) else type(value).__name__
+
+    return zlib.crc32(json.dumps([state["config"], state["parts"]], sort_keys=True, default=summarised).encode())
 
 
-def packed(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    state = {"format": FORMAT, "version": VERSION, **header, "arrays": arrays}
+def packed(config: dict[str, Any], parts: Iterable[Part]) -> dict[str, Any]:
+    """A state of lists, dicts, numbers, text and bytes alone."""
+    stored = [
+        {
+            "width": part.width,
+            "headings": part.headings and list(map(stored_name, part.headings)),
+            "group_names": list(map(stored_name, part.group_names)),
+            "arrays": {name: _stored_array(array) for name, array in part.arrays.items()},
+        }
+        for part in parts
+    ]
+    state = {"format": FORMAT, "version": VERSION, "config": config, "parts": stored}
     return state | {"checksum": _checksum(state)}
 
 
-def require_intact(state: Any) -> None:
+def parts_of(state: Mapping[str, Any]) -> Iterator[Part]:
+    for part in state["parts"]:
+        headings = part["headings"] and list(map(restored_name, part["headings"]))
+        arrays = {name: _restored_array(array) for name, array in part["arrays"].items()}
+        yield Part(part["width"], headings, list(map(restored_name, part["group_names"])), arrays)
+
+
+def require_intact(state: Any, checksum: Callable[[Mapping[str, Any]], int] = _checksum) -> None:
     if not isinstance(state, Mapping) or state.get("format") != FORMAT:
         raise ValueError("This is not the state of a gpueval.Evaluator.")
     if isinstance(version := state.get("version"), int) and version > VERSION:
         raise ValueError(f"The state has format version {version}, but this gpueval reads up to {VERSION}. Upgrade it.")
     try:
-        intact = version in range(1, VERSION + 1) and state["checksum"] == _checksum(state)
+        intact = version in range(1, VERSION + 1) and state["checksum"] == checksum(state)
     except (KeyError, AttributeError, TypeError, ValueError) as error:
         raise ValueError(f"The state is damaged: {error!r}.") from error
     if not intact:

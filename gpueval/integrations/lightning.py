@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from gpueval.checks import warn
 from gpueval.evaluator import Evaluator
 from gpueval.evaluator.evaluator import NoRows
+from gpueval.evaluator.flat import flattened as scalars
 from gpueval.integrations.extras import installed
-from gpueval.integrations.scalars import scalars
 
 with installed("lightning>=2.5.6"):
     from lightning.fabric.utilities.distributed import DistributedSamplerWrapper

@@ -6,9 +6,9 @@ from typing import Any
 
 from gpueval.backends import locate
 from gpueval.evaluator import Evaluator
+from gpueval.evaluator.flat import for_logging
 from gpueval.inputs.arrays import numbers
 from gpueval.integrations.extras import installed
-from gpueval.integrations.scalars import scalars
 
 with installed("transformers[torch]>=4.46"):
     from accelerate.state import GradientState
@@ -41,6 +41,10 @@ def compute_metrics(evaluator: Evaluator, shift: bool = False) -> Callable[..., 
     """
     if not isinstance(evaluator, Evaluator):
         raise ValueError(f"evaluator must be a gpueval.Evaluator; got {type(evaluator).__name__}.")
+    if evaluator.window or evaluator.means:
+        raise ValueError(
+            "The Trainer scores a whole evaluation and supplies no values, so window and means are refused."
+        )
     return _ComputeMetrics(evaluator, shift)
 
 
@@ -60,7 +64,7 @@ class _ComputeMetrics:
             # With eval_do_concat_batches=False, both are lists of batches.
             for batch in zip(labels, outputs, strict=True) if isinstance(labels, list) else [(labels, outputs)]:
                 self._update(*batch)
-            return scalars(self.evaluator.compute(reset=True)) if compute_result else {}
+            return for_logging(self.evaluator, self.evaluator.compute(reset=True)) if compute_result else {}
         except BaseException:
             self.evaluator.reset()
             raise

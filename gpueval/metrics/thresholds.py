@@ -73,7 +73,7 @@ def _floors(at_least: Floors | None) -> list[tuple[Callable[[AtThresholds], Arra
     return [(_of_counts(key, "Each key of at_least")[0], x - ROUNDING * abs(x)) for key, x in floors.items()]
 
 
-@declare("best_threshold", "scores", BINARY, None, overall_only=True)
+@declare("best_threshold", "scores", BINARY, None, result="threshold")
 def best(
     summaries: Summaries, metric: str | Metric = "f1", cost_matrix: Any = None, at_least: Floors | None = None
 ) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Several named metrics that are computed together."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from gpueval.inputs.predictions import Expected, Predictions
 from gpueval.inputs.task import Task
 from gpueval.inputs.thresholds import require_one_scale
 from gpueval.specs.naming import Metric
+from gpueval.specs.spec import ResultKind
 from gpueval.summaries.counts import require_room
 from gpueval.summaries.plan import Formula, Plan
 from gpueval.summaries.source import Summaries
@@ -86,6 +88,13 @@ class MetricSet:
         require_room(2 * bins * self.task.columns * bool(bounds), f"{self.task.columns:,} histograms")
         return bounds
 
+    def only(self, *results: ResultKind) -> "MetricSet":
+        """The same plan, with only the metrics that give these kinds of result."""
+        some = copy.copy(self)
+        some.metrics = {key: metric for key, metric in self.metrics.items() if metric.spec.result in results}
+        some.formulas = {key: self.formulas[key] for key in some.metrics}
+        return some
+
     def plan_of(self, key: str) -> Plan:
         """What one metric needs."""
         return Plan(self.task, self.classes, [self.formulas[key]])
@@ -102,6 +111,15 @@ class MetricSet:
         return results
 
 
+def require_values(metrics: Metrics) -> None:
+    for metric in metrics.values():
+        if metric.spec.result != "values":
+            raise ValueError(
+                f"{metric.name} gives a {metric.spec.result}, which has no place in a report or an interval. "
+                f"Call gpueval.metrics.{metric.spec.name}, or an Evaluator's compute."
+            )
+
+
 def has_scale(metric: Metric, task: Task) -> bool:
     """Can the metric be read from scores on the task's scale?"""
     if task.hard or not task.raw_scores:
@@ -113,4 +131,12 @@ def has_scale(metric: Metric, task: Task) -> bool:
 def _owned(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_owned, value))
-    return float(value) if not np.ndim(value) else value if value.base is None else value.copy()
+    if isinstance(value, dict):
+        return {name: _owned(column) for name, column in value.items()}
+    return (
+        float(value)
+        if not getattr(value, "ndim", 0)
+        else value
+        if getattr(value, "base", None) is None
+        else value.copy()
+    )

@@ -12,7 +12,7 @@ from gpueval.inputs.predictions import Expected, Predictions
 from gpueval.inputs.reader import read
 from gpueval.inputs.task import TASKS
 from gpueval.inputs.thresholds import thresholds_by_model, with_threshold
-from gpueval.specs.metric_set import Metrics, expected_by
+from gpueval.specs.metric_set import Metrics, expected_by, require_values
 
 ByModel = dict[Any, Predictions]  # a lone model's name is None
 
@@ -57,6 +57,7 @@ def first_of(models: ByModel) -> Predictions:
 
 def read_models(backend: Backend, metrics: Metrics, given: Arguments) -> ByModel:
     """The rows as `metrics` need them. Those of zero weight are taken out, so that all per-row arrays line up."""
+    require_values(metrics)
     positives = [x for x in (given.pos_label, *(one.pos_label for one in metrics.values())) if x is not None]
     if any(label != positives[0] for label in positives):
         raise ValueError(f"One call has one positive class, but pos_label is given as {listed(positives)}.")

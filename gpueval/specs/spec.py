@@ -11,6 +11,7 @@ from gpueval.summaries.plan import Formula
 
 Reads = Literal["labels", "scores", "probabilities", "values"]
 IntervalKind = Literal["auc", "accuracy", "distance"]
+ResultKind = Literal["values", "curve", "threshold"]
 AnyFormula = TypeVar("AnyFormula", bound=Formula)
 REQUIRED = inspect.Parameter.empty
 SHARE, NOT_NEGATIVE, AT_MOST_ONE, CORRELATION = (0.0, 1.0), (0.0, math.inf), (-math.inf, 1.0), (-1.0, 1.0)
@@ -27,8 +28,8 @@ class MetricSpec:
     aliases: tuple[str, ...] = ()
     error_bound: Formula | None = None  # the most that `bins` can change it, with the formula's options
     interval: IntervalKind | None = None  # which methods other than the plain bootstrap apply
+    result: ResultKind = "values"  # Only "values" can be broken down by group, resampled or shown in a report.
     needs_groups: bool = False
-    overall_only: bool = False  # is it of all the rows together, with no value by group and no interval?
     needs_class_probabilities: bool = False  # would a classifier's decision values give another multiclass result?
     # A run is a stretch of the ranking that holds one class alone. Tying the runs of these classes changes nothing.
     ignores_runs_of: tuple[Literal["negatives", "positives"], ...] = ()
@@ -44,8 +45,8 @@ class _Details(TypedDict, total=False):
     aliases: tuple[str, ...]
     error_bound: Formula
     interval: IntervalKind
+    result: ResultKind
     needs_groups: bool
-    overall_only: bool
     needs_class_probabilities: bool
     ignores_runs_of: tuple[Literal["negatives", "positives"], ...]
 

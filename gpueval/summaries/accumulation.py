@@ -5,6 +5,7 @@ import numpy as np
 from gpueval.backends import HOST, Backend, Rows
 from gpueval.inputs.arrays import is_sparse
 from gpueval.summaries.by_group import ByGroup
+from gpueval.summaries.changes import Changes, interrupted
 from gpueval.summaries.plan import Plan, Planned, TableRecipe
 from gpueval.summaries.ranking import RankingRecipe
 from gpueval.summaries.score_stream import ScoreStream
@@ -15,17 +16,24 @@ class Accumulation:
     """Rows' groups are any int64 ids. Give formulas `summaries()` inside `with accumulation.backend:`."""
 
     def __init__(
-        self, plan: Plan, *, bins: int | None = None, capacity: int | None = None, ignored: int | None = None
+        self,
+        plan: Plan,
+        *,
+        bins: int | None = None,
+        capacity: int | None = None,
+        ignored: int | None = None,
+        one_batch: bool = False,
     ) -> None:
-        self.plan, self.ignored = plan, ignored
+        """`one_batch` says that no more than one will be added, so that no table should be much larger than it is."""
+        self.plan, self.bins, self.capacity, self.ignored, self.changes = plan, bins, capacity, ignored, Changes()
         self.backend: Backend = HOST  # of the latest batch, or of a device if any batch was on one
         self.tables: dict[str, TableStream] = {}
         self.scores: dict[str, ScoreStream] = {}
         for key, recipe in plan.recipes.items():
             if isinstance(recipe, RankingRecipe):
-                self.scores[key] = ScoreStream(recipe, bins, capacity)
+                self.scores[key] = ScoreStream(recipe, bins, capacity, self.changes, one_batch)
             else:
-                self.tables[key] = TableStream(recipe, capacity)
+                self.tables[key] = TableStream(recipe, capacity, self.changes, one_batch)
         self.streams: dict[str, TableStream | ScoreStream] = {**self.tables, **self.scores}
         self.weighted = False
         self.grouped: bool | None = None  # unknown until there is a batch
@@ -37,14 +45,29 @@ class Accumulation:
             stream.clear()
         self.weighted, self.grouped = self.replayed
 
-    def add(self, backend: Backend, rows: Rows, hard: bool = False) -> None:
-        """Add a batch, whose predictions are labels if `hard`. If that fails, nothing has changed."""
-        grouped = rows.group is not None
-        self._require_alike(grouped)
-        if hard and is_sparse(rows.y_true):
-            commits = [stream.stage_sparse(rows) for stream in self.tables.values()]
-        else:
-            commits = [stream.stage(backend, rows, hard) for stream in self.streams.values()]
+    def blank(self, one_batch: bool = False) -> "Accumulation":
+        """An empty one of the same plan."""
+        return Accumulation(
+            self.plan, bins=self.bins, capacity=self.capacity, ignored=self.ignored, one_batch=one_batch
+        )
+
+    def add(self, backend: Backend, rows: Rows, hard: bool = False, supplied: dict[str, Rows] | None = None) -> None:
+        """Add a batch, whose predictions are labels if `hard`. If it is refused, nothing has changed.
+
+        `supplied` has the rows of any summaries that read other values than the predictions.
+        """
+        changes, grouped = self.changes, rows.group is not None
+        if changes.unfinished:
+            raise interrupted()
+        if grouped is not self.grouped:
+            self.require_alike(grouped)
+        commits, sparse = [], hard and is_sparse(rows.y_true)
+        for key, stream in self.streams.items():
+            if supplied and key in supplied:
+                commits.append(stream.stage(backend, supplied[key]))
+            else:
+                commits.append(self.tables[key].stage_sparse(rows) if sparse else stream.stage(backend, rows, hard))
+        changes.unfinished = 1  # as `with changes` would, but sooner
         for commit in commits:
             commit()
         self.grouped = grouped
@@ -54,6 +77,7 @@ class Accumulation:
             self.replayed = (self.weighted, grouped)
         if backend.place != HOST.place or self.backend.place == HOST.place:
             self.backend = backend
+        changes.unfinished = 0
 
     def sort_on(self, backend: Backend) -> None:
         """Rank absorbed rows on `backend`."""
@@ -61,7 +85,7 @@ class Accumulation:
         for stream in self.scores.values():
             stream.backend = backend
 
-    def _require_alike(self, grouped: bool) -> None:
+    def require_alike(self, grouped: bool) -> None:
         if self.grouped is not None and grouped != self.grouped:
             raise ValueError("groups must be given for all rows or for none.")
 
@@ -120,7 +144,7 @@ class Accumulation:
         if not any(part["rows"] for part in parts.values()):
             return
         grouped = any(part["group"].size for part in parts.values())
-        self._require_alike(grouped)
+        self.require_alike(grouped)
         for key, part in parts.items():
             self.streams[key].absorb(part)
         self.weighted, self.grouped = self.weighted or bool(state["weighted"]), grouped

@@ -13,6 +13,7 @@ from gpueval.summaries.counts import CountRecipe
 from gpueval.summaries.moments import Moment, MomentsRecipe, Term, has_columns
 from gpueval.summaries.ranking import Ranking, RankingRecipe, joined
 from gpueval.summaries.source import Summaries
+from gpueval.summaries.supplied import supplied_key, supplied_value
 
 TableRecipe = CountRecipe | MomentsRecipe
 Recipe = TableRecipe | RankingRecipe
@@ -21,6 +22,8 @@ _FEW_CLASSES = 64  # up to here the whole matrix is cheaper to count than the ta
 
 
 def _moments_key(task: Task, term: Term) -> str:
+    if term.function is supplied_value:
+        return supplied_key(*term.arguments)
     return "column_moments" if has_columns(task, term) else "moments"
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from gpueval.backends.portable.accumulators import Log, over_capacity
 from gpueval.backends.portable.ranking import end_to_end
 from gpueval.backends.rows import Commit
 from gpueval.inputs.labels import renumber
+from gpueval.inputs.task import Task
+from gpueval.summaries.changes import Changes
 from gpueval.summaries.histogram import GridRecipe, Histogram, grid_edges
 from gpueval.summaries.ranking import Columns, Ranking, RankingRecipe, column_of, joined
 from gpueval.summaries.table_stream import State, TableStream
@@ -28,6 +31,17 @@ class _Counted(NamedTuple):
     recipe: Histogram
     stream: TableStream
     scores: np.ndarray
+
+
+class _Edges(dict[Hashable, Array]):
+    """A grid's edges in each place. Streams share them, so that a window uploads them once."""
+
+
+_GRIDS: WeakValueDictionary[tuple[Task, int], _Edges] = WeakValueDictionary()
+
+
+def _edges_by_place(task: Task, bins: int) -> _Edges:
+    return _GRIDS.get((task, bins)) or _GRIDS.setdefault((task, bins), _Edges({HOST.place: grid_edges(task, bins)}))
 
 
 def _length(pieces: Sequence[Rows]) -> int:
@@ -57,11 +71,14 @@ class ScoreStream:
     must not be waited for, so there 16-bit scores are counted in a histogram, and other ties are merged by `export`.
     """
 
-    def __init__(self, recipe: RankingRecipe, bins: int | None = None, capacity: int | None = None) -> None:
+    def __init__(
+        self, recipe: RankingRecipe, bins: int | None, capacity: int | None, changes: Changes, one_batch: bool = False
+    ) -> None:
         self.recipe, self.task, self.bins, self.capacity = recipe, recipe.task, bins, capacity
+        self.changes, self.one_batch = changes, one_batch
         self.program = GridRecipe(recipe.task, bins=bins) if bins else recipe
         self.backend: Backend = HOST  # where the ranking will be sorted
-        self.edges: dict[Hashable, Array] = {HOST.place: grid_edges(self.task, bins)} if bins else {}
+        self.edges = _edges_by_place(self.task, bins) if bins else {}
         self.logs: dict[Hashable, Log] = {}
         self.histograms: dict[Hashable, _Counted] = {}
         self.grouped = False
@@ -110,6 +127,8 @@ class ScoreStream:
 
     def _histogram(self, backend: Backend, rows: Rows) -> TableStream | None:
         """The histogram that this batch goes into; None if it is to be logged."""
+        if self.one_batch and math.prod(rows.shape) < (self.bins or 1 << 16):
+            return None
         if self.bins:
             key, scores, place = None, self.edges[HOST.place], None
         elif (half := backend.half_bins(rows.y_pred)) and self._ranks_input():
@@ -118,7 +137,7 @@ class ScoreStream:
             return None
         if key not in self.histograms:
             recipe = Histogram(self.task, len(scores), place)
-            self.histograms[key] = _Counted(recipe, TableStream(recipe), scores)
+            self.histograms[key] = _Counted(recipe, TableStream(recipe, None, self.changes), scores)
         return self.histograms[key].stream
 
     def _ranks_input(self) -> bool:
@@ -166,9 +185,11 @@ class ScoreStream:
                 merged.append(self._distinct(joined(backend, weighted)))
         size = _length(merged)
         if size * _LEAST_SAVING <= room:
-            self.held, self.held_size = [[piece] if len(piece.y_true) else [] for piece in merged], size // len(merged)
-            self.rows, self.next_look = self.rows + rows, max(self.first_look, 4 * self.held_size)
-            self._clear_logs()
+            with self.changes:
+                self.held = [[piece] if len(piece.y_true) else [] for piece in merged]
+                self.rows, self.held_size = self.rows + rows, size // len(merged)
+                self.next_look = max(self.first_look, 4 * self.held_size)
+                self._clear_logs()
 
     def _looks_tied(self, pieces: list[Rows]) -> bool:
         """Does a sample of the scores repeat itself so often that merging ties is likely to save room?"""

@@ -12,12 +12,14 @@ from gpueval.backends import HOST, Array, Backend, Rows
 from gpueval.backends.portable.accumulators import Counter, Log, Totals
 from gpueval.backends.rows import Commit, Program
 from gpueval.summaries import sparse
+from gpueval.summaries.changes import Changes
 from gpueval.summaries.counts import CountRecipe, GroupCounts, Pairs
 from gpueval.summaries.moments import GroupTotals, MomentsRecipe
 from gpueval.summaries.plan import TableRecipe
 
 State = dict[str, np.ndarray]
 _MOST_LOGGED = 1 << 20  # values that wait in a log before they are folded into their groups
+_SMALL_TABLE = 1 << 10
 
 
 @dataclass(frozen=True)
@@ -34,20 +36,28 @@ class _CountingRows:
 
 @dataclass(frozen=True)
 class _WithGroups:
+    """Each row's group and values. Rows that have no group, which only counts may lack, are all in group 0."""
+
     recipe: TableRecipe
 
     def __call__(self, xp: Any, rows: Rows) -> tuple[Array, ...]:
-        return (xp.astype(rows.group, xp.int64), *self.recipe.per_row(xp, rows))
+        values = self.recipe.per_row(xp, rows)
+        if rows.group is not None:
+            return (xp.astype(rows.group, xp.int64), *values)
+        return (xp.zeros_like(values[0] if values[0].ndim == 1 else xp.max(values[0], axis=-1)), *values)
 
 
 class TableStream:
     """Ungrouped batches go straight into the backend's accumulator. Grouped ones are logged and folded in later,
     because a device cannot be asked which groups it has seen without waiting for it.
+
+    A stream of `one_batch` also logs a batch that is much smaller than its table, and keeps only the occupied cells.
     """
 
-    def __init__(self, recipe: TableRecipe, capacity: int | None = None) -> None:
-        self.recipe, self.capacity = recipe, capacity
+    def __init__(self, recipe: TableRecipe, capacity: int | None, changes: Changes, one_batch: bool = False) -> None:
+        self.recipe, self.capacity, self.changes = recipe, capacity, changes
         self.size = math.prod(recipe.shape) if isinstance(recipe, CountRecipe) else None
+        self.keeps_cells = one_batch and (self.size or 0) > _SMALL_TABLE  # rather than a table that is mostly empty
         self.accumulators: dict[Hashable, Counter | Totals] = {}
         self.logs: dict[Hashable, Log] = {}
         self.programs: dict[tuple[bool, str], Program] = {}
@@ -60,6 +70,7 @@ class TableStream:
         self.rows = 0  # those that no accumulator or log counts
         self.held: np.ndarray | None = None  # the ungrouped table of what was merged in
         self.grouped: Any = self.recipe.no_groups()  # `GroupCounts` or `GroupTotals`, to go with the recipe
+        self.as_one_group = False  # do the logs and `grouped` hold ungrouped rows, as group 0?
 
     def _program(self, hard: bool, variant: Literal["plain", "counting", "grouped"]) -> Program:
         """The same object each time, so that a backend can tell at once that it has seen the program."""
@@ -73,7 +84,9 @@ class TableStream:
         return program
 
     def stage(self, backend: Backend, rows: Rows, hard: bool = False) -> Commit:
-        if rows.group is not None:
+        if self.keeps_cells and rows.group is None:
+            self.as_one_group = 4 * math.prod(rows.shape) < (self.size or 0)
+        if rows.group is not None or self.as_one_group:
             log = self.logs.get(backend.place) or self.logs.setdefault(backend.place, backend.log(self.capacity))
             if not backend.defers and log.size * rows.width > max(_MOST_LOGGED, self.grouped[-1].size):
                 self._fold(log)
@@ -118,8 +131,12 @@ class TableStream:
             if values := log.read():
                 codes, ids = backend.factorize(values[0])
                 found = self.recipe.by_group(backend, values[1:], codes, ids.shape[0])
-                self._add(codes.shape[0], grouped=found._replace(group=backend.to_host(ids)[found.group]))
-            log.clear()
+                found = found._replace(group=backend.to_host(ids)[found.group])
+                with self.changes:
+                    self._add(codes.shape[0], grouped=found)
+                    log.clear()
+            else:
+                log.clear()
 
     def by_group(self) -> GroupCounts | GroupTotals:
         for log in self.logs.values():
@@ -153,8 +170,9 @@ class TableStream:
         return self.recipe.merge(tables) if tables else self.recipe.empty()
 
     def export(self) -> State:
-        state = {name: array.copy() for name, array in self.by_group()._asdict().items()}
-        tables, rows = self._ungrouped()
+        grouped = self.recipe.no_groups() if self.as_one_group else self.by_group()
+        state = {name: array.copy() for name, array in grouped._asdict().items()}
+        tables, rows = ([self.table()], self.count()) if self.as_one_group else self._ungrouped()
         return state | {"rows": np.array(rows), "table": np.array(self.recipe.merge(tables or [self.recipe.empty()]))}
 
     def _grouped_in(self, state: State) -> Any:
@@ -168,4 +186,8 @@ class TableStream:
         )
 
     def absorb(self, state: State) -> None:
-        self._add(int(state["rows"]), state["table"], self._grouped_in(state))
+        table, grouped = state["table"], self._grouped_in(state)
+        if self.keeps_cells:
+            self.as_one_group = not len(grouped.group)
+            table, grouped = None, GroupCounts.of_table(table.reshape(1, -1)) if self.as_one_group else grouped
+        self._add(int(state["rows"]), table, grouped)

@@ -1,5 +1,6 @@
 """Bounded state: ties, 16-bit scores, `bins` and `capacity`."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -92,7 +93,7 @@ def test_ties_stay_in_bounded_memory(kind):
     evaluator = Evaluator("roc_auc", task="binary")
     evaluator.update(**batch)
     assert peak_bytes(evaluator, batch, 9) * 1.5 > peak_bytes(evaluator, batch, 30)
-    assert sum(array.nbytes for array in evaluator.state_dict()["arrays"].values()) < 1e6
+    assert len(pickle.dumps(evaluator.state_dict())) < 1e6
     assert evaluator.count == 40 * len(y)
     expected = m.roc_auc_score(y, batch["y_pred"])
     assert evaluator.compute()["roc_auc"] == (pytest.approx(expected, rel=1e-12) if kind == "weighted" else expected)

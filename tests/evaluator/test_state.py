@@ -54,6 +54,10 @@ def test_named_groups_merge_by_name():
     assert first.merge(second).compute() == {"group_auc": pytest.approx(2 / 3)}
 
 
+def arrays_of(state):
+    return state["parts"][0]["arrays"]
+
+
 def spoil(change):
     def spoiled(state):
         state = copy.deepcopy(state)
@@ -69,10 +73,10 @@ def spoil(change):
         (lambda state: {"weight": np.ones(2)}, "not the state"),
         (lambda state: None, "not the state"),
         (lambda state: state | {"version": 3}, "format version 3"),
-        (spoil(lambda state: state.pop("arrays")), "damaged"),
-        (spoil(lambda state: state["arrays"].pop("scores.score")), "damaged"),
-        (spoil(lambda state: state["arrays"]["confusion.table"].fill(7)), "damaged"),
-        (spoil(lambda state: state["arrays"].update({"scores.label": [1]})), "damaged"),
+        (spoil(lambda state: state.pop("parts")), "damaged"),
+        (spoil(lambda state: arrays_of(state).pop("scores.score")), "damaged"),
+        (spoil(lambda state: arrays_of(state)["confusion.table"].update(data=[bytes(32)])), "damaged"),
+        (spoil(lambda state: arrays_of(state).update({"scores.label": [1]})), "damaged"),
         (lambda state: Evaluator(["f1", "roc_auc"], task="binary", threshold=0.2).state_dict(), "differ in threshold"),
         (lambda state: Evaluator(["f1"], task="binary").state_dict(), "differ in metrics"),
     ],

@@ -43,7 +43,7 @@ def variants(task):
         "d2_pinball": [{"alpha": 0.8}],
     }
     for spec in SPEC_LIST:
-        if task in spec.tasks and not spec.overall_only:
+        if task in spec.tasks and spec.result == "values":
             name, accepted = spec.name, spec.options
             base = {option: needed[option] for option, default in accepted.items() if default is REQUIRED}
             base |= {"zero_division": 0} if "zero_division" in accepted else {}

@@ -1,0 +1,45 @@
+"""Which batches an evaluator holds: all of them in one tally, or the latest few in a tally each."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from gpueval.evaluator.tally import Part, Tally
+
+
+class AllBatches:
+    def __init__(self, empty: Tally) -> None:
+        self.tallies = deque([empty])
+
+    def whole(self) -> Tally:
+        """One tally of every batch that is held."""
+        self.tallies[0].require_sound()
+        return self.tallies[0]
+
+    def restart(self, parts: Iterable[Part] = ()) -> None:
+        """Hold what other tallies exported, and nothing else. Parts that do not fit are refused before any change."""
+        if parts := list(parts):
+            self.tallies[0].blank().restart(parts)
+        self.tallies[0].restart(parts)
+
+
+class Window(AllBatches):
+    """An update appends a tally of its own batch, which pushes out the oldest. Nothing is ever subtracted, so no
+    rounding builds up, and a bad value leaves with its batch.
+    """
+
+    def __init__(self, empty: Tally, length: int) -> None:
+        self.tallies = deque([empty], length)
+
+    def whole(self) -> Tally:
+        whole = self.tallies[-1].blank()
+        for tally in self.tallies:
+            whole.absorb(tally.export())
+        whole.rows.sort_on(self.tallies[-1].rows.backend)
+        return whole
+
+    def restart(self, parts: Iterable[Part] = ()) -> None:
+        tallies = deque([self.tallies[-1].blank()], self.tallies.maxlen)
+        for part in parts:
+            tallies.append(tallies[-1].following())
+            tallies[-1].absorb(part)
+        self.tallies = tallies
