@@ -55,13 +55,13 @@ def described(metric: Metric, task: Task) -> str:
 
 def _stored_array(array: np.ndarray) -> dict[str, Any]:
     """Bytes, in pieces that any pickle protocol can write. A table that is mostly zeros is compressed."""
-    data, compressed = np.ascontiguousarray(array).reshape(-1).view(np.uint8), np.count_nonzero(array) < array.size // 8
+    data, compressed = array.ravel().view(np.uint8).data, np.count_nonzero(array) < array.size // 8
     pieces = (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
     return {
         "dtype": array.dtype.str,
         "shape": list(array.shape),
         "compressed": bool(compressed),
-        "data": [zlib.compress(piece, 1) if compressed else piece.tobytes() for piece in pieces],
+        "data": [zlib.compress(piece, 1) if compressed else bytes(piece) for piece in pieces],
     }
 
 

@@ -39,6 +39,7 @@ def calibration_bins(summaries: Summaries, n_bins: int = 10, strategy: str = "un
     return np.moveaxis(table, -2, 0)
 
 
+@declare("calibration_curve", "probabilities", BINARY, None, result="curve")
 def reliability(summaries: Summaries, n_bins: int = 10, strategy: str = "uniform") -> tuple[np.ndarray, np.ndarray]:
     mass, positives, predicted = calibration_bins(summaries, n_bins, strategy)
     return (positives / mass)[mass > 0], (predicted / mass)[mass > 0]

@@ -7,9 +7,12 @@ import numpy as np
 
 from gpueval.backends.ordered import StepTable
 from gpueval.checks import warn
+from gpueval.inputs.task import BINARY
 from gpueval.metrics.gains import gains
 from gpueval.metrics.matrices import binary_costs
 from gpueval.specs.calling import BINARY_SCORES, compute
+from gpueval.specs.spec import declare
+from gpueval.summaries.scores import sigmoid
 from gpueval.summaries.source import Summaries
 from gpueval.typing import Array, ArrayLike, CostMatrix, Label
 
@@ -69,19 +72,34 @@ def _counts(summaries: Summaries) -> tuple[Array, ...]:
     return tn, table.fp[1:], fn, table.tp[1:], table.score[1:]
 
 
-def _roc(summaries: Summaries, drop: bool) -> tuple[Array, ...]:
+def _thresholds_for_logits(xp: Any, score: Array) -> Array:
+    """Probabilities that, as `threshold`, make these logits positive. A plain sigmoid can round above that."""
+    is_exact = (score == 0) | xp.isinf(score)
+    probability = sigmoid(xp, score)
+    return xp.where(is_exact, probability, probability * (1 - 2.0**-50))
+
+
+@declare("roc_curve", "scores", BINARY, None, result="curve")
+def _roc(summaries: Summaries, drop_intermediate: bool = True) -> tuple[Array, ...]:
     table, p, n = _table(summaries)
-    return points(table, lambda score, tp, fp: (fp / n, tp / p, score), keep=turns if drop else None)
+    xp, keep = table.backend.xp, turns if drop_intermediate else None
+    fpr, tpr, score = points(table, lambda score, tp, fp: (fp / n, tp / p, score), keep=keep)
+    if summaries.task.from_logits:  # The origin's threshold is infinite on either scale.
+        score = xp.concat([score[:1], _thresholds_for_logits(xp, score[1:])])
+    return fpr, tpr, score
 
 
-def _precision_recall(summaries: Summaries, drop: bool) -> tuple[Array, ...]:
+@declare("precision_recall_curve", "scores", BINARY, None, result="curve")
+def _precision_recall(summaries: Summaries, drop_intermediate: bool = False) -> tuple[Array, ...]:
     table, p, _ = _table(summaries, negatives=False)
 
     def curve(score: Array, tp: Array, fp: Array) -> tuple[Array, ...]:
         selected = tp + fp
         return table.backend.xp.where(selected == 0, 1.0, tp / selected), tp / p, score
 
-    precision, recall, score = points(table, curve, keep=finds if drop else None)
+    precision, recall, score = points(table, curve, keep=finds if drop_intermediate else None)
+    if summaries.task.from_logits:
+        score = _thresholds_for_logits(table.backend.xp, score)
     return _reversed(table, (precision, recall, score[1:]))
 
 
@@ -120,7 +138,7 @@ def _lift(summaries: Summaries) -> tuple[Array, ...]:
 
 
 def _ks(summaries: Summaries) -> tuple[Array, ...]:
-    fpr, tpr, score = _roc(summaries, drop=False)
+    fpr, tpr, score = _roc(summaries, drop_intermediate=False)
     return tpr, fpr, score
 
 
@@ -182,7 +200,9 @@ def roc_curve(
         >>> roc_curve([0, 1, 1], [0.2, 0.2, 0.7])
         (array([0., 0., 1.]), array([0. , 0.5, 1. ]), array([inf, 0.7, 0.2]))
     """
-    return compute(_roc, _AGAINST_THE_REST, y_true, y_score, sample_weight, None, pos_label, drop=drop_intermediate)
+    return compute(
+        _roc, _AGAINST_THE_REST, y_true, y_score, sample_weight, None, pos_label, drop_intermediate=drop_intermediate
+    )
 
 
 def precision_recall_curve(
@@ -210,7 +230,14 @@ def precision_recall_curve(
         (array([0.5, 1. , 1. ]), array([1., 1., 0.]), array([0.2, 0.7]))
     """
     return compute(
-        _precision_recall, _AGAINST_THE_REST, y_true, y_score, sample_weight, None, pos_label, drop=drop_intermediate
+        _precision_recall,
+        _AGAINST_THE_REST,
+        y_true,
+        y_score,
+        sample_weight,
+        None,
+        pos_label,
+        drop_intermediate=drop_intermediate,
     )
 
 

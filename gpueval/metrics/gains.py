@@ -7,6 +7,8 @@ import numpy as np
 from gpueval.backends import Array
 from gpueval.backends.ordered import ROUNDING, Marks, Ordered, Steps, StepTerm
 from gpueval.checks import require_count, warn
+from gpueval.inputs.task import BINARY
+from gpueval.specs.spec import declare
 from gpueval.summaries.scores import sigmoid
 from gpueval.summaries.source import Summaries
 
@@ -45,13 +47,16 @@ def _bins(ordered: Ordered, edges: np.ndarray, from_logits: bool, also: Marks) -
     return np.stack([np.diff(positives), np.diff(total), score[at_top], score[at_bottom]]), steps
 
 
+@declare("gains_table", "scores", BINARY, None, result="curve")
 def gains(summaries: Summaries, bins: int = 10) -> dict[str, np.ndarray]:
-    return gains_and_steps(summaries, Marks(), bins)[0]
+    """Empty for no rows, on which a stream tries its formulas."""
+    require_count("bins", bins, most=_MOST_BINS)
+    ordered = summaries.ranking().only
+    return gains_and_steps(summaries, Marks(), bins)[0] if ordered.positives + ordered.negatives else {}
 
 
 def gains_and_steps(summaries: Summaries, also: Marks, bins: int = 10) -> tuple[dict[str, np.ndarray], Steps]:
     """The table; and from the same pass, steps that include those at the marks of tp and fp in `also`."""
-    require_count("bins", bins, most=_MOST_BINS)
     ordered = summaries.ranking().only
     p, n = np.float64(ordered.positives), np.float64(ordered.negatives)
     if not (p and n):

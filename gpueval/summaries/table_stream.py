@@ -186,8 +186,9 @@ class TableStream:
         )
 
     def absorb(self, state: State) -> None:
-        table, grouped = state["table"], self._grouped_in(state)
-        if self.keeps_cells:
-            self.as_one_group = not len(grouped.group)
-            table, grouped = None, GroupCounts.of_table(table.reshape(1, -1)) if self.as_one_group else grouped
-        self._add(int(state["rows"]), table, grouped)
+        rows, grouped = int(state["rows"]), self._grouped_in(state)
+        self.as_one_group = self.keeps_cells and not len(grouped.group)
+        if self.as_one_group:
+            self._add(rows, grouped=GroupCounts.of_table(state["table"].reshape(1, -1)))
+        else:
+            self._add(rows, None if self.keeps_cells else state["table"], grouped)
