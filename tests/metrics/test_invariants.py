@@ -75,6 +75,5 @@ def test_every_function_that_gives_a_metric_has_a_spec():
     assert {name for name in others if not name.endswith(("_curve", "_thresholds"))} == {
         "auc",
         "classification_report",
-        "gains_table",
         "precision_recall_fscore_support",
     }
