@@ -184,7 +184,8 @@ def roc_auc_score(
         >>> roc_auc_score([0, 1, 0, 1], [0.1, 0.4, 0.6, 0.9])
         0.75
     """
-    expected, options = _AUC_OF_ONE_CLASS, dict[str, object](average=average, max_fpr=max_fpr)
+    expected = _AUC_OF_ONE_CLASS
+    options: dict[str, object] = {"average": average, "max_fpr": max_fpr}
     if multi_class != "raise":
         require_option("multi_class", multi_class, ("raise", "ovr", "ovo"))
         expected, options["multi_class"] = _AUC, multi_class

@@ -46,7 +46,8 @@ class Ranking:
         """The ranking of rows that have one score each."""
         if self.n_groups is not None:
             return self.backend.rank_groups(rows, self.n_groups)
-        return self.backend.rank(rows._replace(group=None), integer_mass=self.integer_mass)
+        ungrouped = rows if rows.group is None else rows._replace(group=None)
+        return self.backend.rank(ungrouped, integer_mass=self.integer_mass)
 
     @once
     def only(self) -> Ordered:

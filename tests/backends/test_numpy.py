@@ -139,3 +139,18 @@ def test_a_busy_pool_holds_on_to_nothing():
     finally:
         release.set()
         busy.join()
+
+
+@pytest.mark.parametrize("weight_dtype", [None, "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("n", "distinct"), [(900, 20), (900, 300), (2048, 10**6), (150_001, 50_000), (150_001, 15_000)]
+)
+def test_auc_with_ties_of_every_length(n, distinct, dtype, weight_dtype):
+    random = np.random.default_rng(n)
+    y, rank, weight = random.integers(0, 2, n), random.integers(0, distinct, n), random.integers(1, 9, n)
+    weight = weight if weight_dtype else np.ones(n, int)
+    positive, negative = (np.bincount(rank, weight * (y == label)) for label in (1, 0))
+    expected = (positive * (negative.cumsum() - negative / 2)).sum() / (positive.sum() * negative.sum())
+    weight = weight_dtype and weight.astype(weight_dtype)
+    assert m.roc_auc_score(y, rank.astype(dtype), sample_weight=weight) == expected

@@ -72,6 +72,8 @@ def sorted_keys(backend: NumpyBackend, rows: Rows, n_groups: int | None = None) 
     if rows.weight is None and n_segments is None:
         sort_in_place(keys)
         return SortedKeys(layout, keys)
+    if n_segments is None and keys.itemsize == rows.weight.itemsize == 4:
+        return SortedKeys(layout, keys, _with_short_weights(backend, keys, rows.weight))
     packing = Packing.of(layout, n_segments or 1, 1 if rows.weight is None else len(keys))
     segment = None if n_segments is None else rows.group
     if packing is None:
@@ -88,7 +90,7 @@ def _all_present(backend: NumpyBackend, rows: Rows) -> bool:
         return False
     weight = rows.weight
     return weight is None or (
-        weight.dtype == np.float64 and 0 < (extent := backend.extent(weight))[0] <= extent[1] < math.inf
+        weight.dtype in (np.float32, np.float64) and 0 < (extent := backend.extent(weight))[0] <= extent[1] < math.inf
     )
 
 
@@ -130,6 +132,23 @@ def _of_columns(backend: NumpyBackend, rows: Rows) -> SortedKeys | None:
     return SortedKeys(found[0], keys.ravel(), edges=np.arange(width + 1) * n)
 
 
+def _with_short_weights(backend: NumpyBackend, keys: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Sort `keys` in place, and return their float32 weights as float64. Riding in the words spares a gather."""
+    packing, words, spans = Packing(32), np.empty(len(keys), np.uint64), backend.spans(len(keys))
+
+    def join(span: slice) -> None:
+        words[span] = packing.join(KEY_OPS, None, keys[span], weight[span].view(np.uint32))
+
+    def split(span: slice) -> None:
+        keys[span] = packing.key(KEY_OPS, words[span])
+        words[span].view(np.float64)[:] = words[span].astype(np.uint32).view(np.float32)
+
+    each(join, spans)
+    sort_in_place(words)
+    each(split, spans)
+    return words.view(np.float64)
+
+
 def _by_words(
     backend: NumpyBackend, packing: Packing, keys: np.ndarray, weight: np.ndarray | None, segment: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
@@ -145,7 +164,7 @@ def _by_words(
         if weight is not None:  # each weight takes the place of its word, which spares fresh memory
             weight.take(packing.number(KEY_OPS, words[span]), out=words[span].view(np.float64), mode="wrap")
 
-    weight = None if weight is None else np.ascontiguousarray(weight)
+    weight = None if weight is None else np.ascontiguousarray(weight, np.float64)
     each(join, spans)
     sort_in_place(words)
     each(split, spans)
@@ -162,4 +181,4 @@ def _by_argsort(
     else:
         order = backend.take(order, backend.argsort(backend.take(segment, order)))
         keys = backend.take(keys, order)
-    return keys, None if weight is None else backend.take(weight, order)
+    return keys, None if weight is None else backend.ops.wide(backend.take(weight, order))

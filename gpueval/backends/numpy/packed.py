@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache
-from itertools import pairwise
+from itertools import count, pairwise, takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _MOST_IN_BLOCK = 1 << 16  # so that a block's sum of places fits in 32 bits
 _FEW = 1 << 11  # keys, below which the cost of a NumPy call outweighs that of its loop
+_SHORT_TIE = 12  # keys. Up to here, a comparison for each distance costs less than finding where the ties are.
+_TILE = (256, 8)  # small enough that BLAS starts no threads for its product
 _ONE = {size: np.array(1, f"u{size}") for size in (4, 8)}  # a Python number is converted anew by every call
 
 
@@ -134,9 +136,9 @@ class WeightedPacked(Packed):
         keys, weight = self.keys[block.span], self.weight[block.span]
         if _one_score(keys):
             return block.positives * block.negatives
-        positive = weight * (keys & 1).astype(bool)
-        wins, change = self.backend.ops.sum_of_products(positive, (weight - positive).cumsum()), keys[1:] ^ keys[:-1]
-        if not np.count_nonzero(change == 1):
+        positive = weight * _is_positive(keys)
+        wins, change = _mass_of_pairs(weight - positive, positive), keys[1:] ^ keys[:-1]
+        if not np.count_nonzero(change == _ONE[keys.itemsize]):
             return 2 * wins
         edges = np.stack(mixed_ties(change), axis=1).ravel()
         masses = np.add.reduceat(weight[: edges[-1]], edges[:-1])
@@ -157,8 +159,8 @@ class WeightedPacked(Packed):
         if _one_score(keys):
             negatives = keys.searchsorted(keys[0] | 1)
             return float(weight[negatives:].sum()), float(weight[:negatives].sum())
-        positive = weight * (keys & 1).astype(bool)
-        return float(positive.sum()), float((weight - positive).sum())
+        positive = weight * _is_positive(keys)
+        return float(np.add.reduce(positive)), float(np.add.reduce(np.subtract(weight, positive, out=positive)))
 
     def _running(
         self, block: Block, labels: np.ndarray, ends: np.ndarray | None, tp: np.ndarray, fp: np.ndarray
@@ -185,6 +187,27 @@ def _one_score(keys: np.ndarray) -> bool:
     return keys.item(0) >> 1 == keys.item(-1) >> 1
 
 
+def _is_positive(keys: np.ndarray) -> np.ndarray:
+    return (keys & _ONE[keys.itemsize]).astype(bool)
+
+
+def _mass_of_pairs(lower: np.ndarray, upper: np.ndarray) -> float:
+    """The sum of `lower[i] * upper[j]` over all i <= j.
+
+    `cumsum` takes one value at a time. So the pairs within each few places come from a matrix product, and only the
+    totals of those places are left to it.
+    """
+    if not (tiled := len(lower) - len(lower) % math.prod(_TILE)):
+        return float(upper.dot(lower.cumsum()))
+    low, up, ones = lower[:tiled].reshape(-1, *_TILE), upper[:tiled].reshape(-1, *_TILE), np.ones(_TILE[1])
+    near = np.triu(np.add.reduce(low.mT @ up)).sum()
+    # Each total of `lower` is put one place later, so that it is not paired again with its own places.
+    return float(near) + _mass_of_pairs(
+        np.concatenate([[0.0], (low @ ones).ravel(), lower[tiled:]]),
+        np.concatenate([(up @ ones).ravel(), [0.0], upper[tiled:]]),
+    )
+
+
 @cache
 def _places(dtype: np.dtype | type) -> np.ndarray:
     return np.arange(_MOST_IN_BLOCK + 1, dtype=dtype)
@@ -202,17 +225,26 @@ def _twice_wins(keys: np.ndarray, positives: int) -> int:
     labels, places = keys & one, _places(keys.dtype)[:n]
     total = labels.dot(places) if n < _FEW else np.add.reduce(np.multiply(labels, places, out=labels), dtype=keys.dtype)
     wins = int(total) - positives * (positives - 1) // 2
-    change = keys[1:] ^ keys[:-1]
-    is_mixed = change == one  # a negative, then a positive with the same score
-    if not (ties := np.count_nonzero(is_mixed)):
-        return 2 * wins
-    if ties * 64 < n:
-        tied = keys.take(first := is_mixed.nonzero()[0])
-        first += 1
-        start, stop = keys.searchsorted(tied), keys.searchsorted(tied + 1, "right")
+    return 2 * wins - _tied_pairs(keys, keys ^ one)
+
+
+def _tied_pairs(keys: np.ndarray, opposite: np.ndarray) -> int:
+    """How many (negative, positive) pairs share a score. `opposite` is each key with the other label."""
+    is_mixed = keys[1:] == opposite[:-1]
+    if not (ties := int(np.count_nonzero(is_mixed))):
+        return 0
+
+    def apart(distance: int) -> int:
+        return int(np.count_nonzero(keys[distance:] == opposite[:-distance]))
+
+    if not apart(_SHORT_TIE):  # Once a distance has no pair, no greater one has.
+        return ties + sum(takewhile(bool, map(apart, count(2))))
+    if ties * 64 < len(keys) or len(keys) < _FEW:
+        first = is_mixed.nonzero()[0] + 1
+        start, stop = keys.searchsorted(opposite.take(first)), keys.searchsorted(keys.take(first), "right")
     else:
-        start, first, stop = mixed_ties(change)
-    return 2 * wins - int(np.add.reduce((first - start) * (stop - first)))
+        start, first, stop = mixed_ties(keys[1:] ^ keys[:-1])
+    return int((first - start).dot(stop - first))
 
 
 def mixed_ties(change: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
