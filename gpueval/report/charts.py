@@ -40,7 +40,8 @@ def _drawings(contents: Contents) -> Iterator[Callable[[Any], Any]]:
     if (groups := shown_groups(contents)) and (keys := groups[0][1].scalars):
         named = {name: np.array([_with_interval(x.models[name], keys[0]) for _, x in groups]).T for name, _ in models}
         title = "By group" if len(groups) == len(contents.grouping.names) else f"The {len(groups)} largest groups"  # type: ignore[union-attr]
-        yield partial(drawing.by_group, title=title, named=named, groups=[label for label, _ in groups], metric=keys[0])
+        if not all(np.isnan(values).all() for values in named.values()):
+            yield partial(drawing.by_group, title=title, named=named, groups=[x for x, _ in groups], metric=keys[0])
     if "curve" in details:
         yield partial(drawing.gain, named=curves("curve"))
         yield partial(drawing.lift, named=curves("curve"))

@@ -18,11 +18,15 @@ class Grouping:
     sizes: np.ndarray
     values: dict[Any, dict[str, Any]]  # by model and key, with a first axis of groups
     positives: np.ndarray | None = None
+    codes: np.ndarray | None = None  # each group's place before `sorted`, which is its code among the rows
     has_order: bool = False  # whether the names are ordered categories
     uncertain: dict[int, dict[Any, Findings]] = field(default_factory=dict)  # the groups that have intervals
 
     def name(self, place: int) -> Any:
         return plain_label(self.names[place])
+
+    def code(self, place: int) -> int:
+        return place if self.codes is None else int(self.codes[place])
 
     @property
     def shown(self) -> list[int]:
@@ -39,7 +43,7 @@ class Grouping:
         order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
         values = {name: {key: _entry(x, order) for key, x in found.items()} for name, found in self.values.items()}
         positives = None if self.positives is None else self.positives[order]
-        return Grouping(self.names[order], self.sizes[order], values, positives, any(orders))
+        return Grouping(self.names[order], self.sizes[order], values, positives, order, any(orders))
 
 
 def _entry(values: Any, place: Any) -> Any:

@@ -166,7 +166,7 @@ def _add_to_groups(contents: Contents, metrics: Metrics, models: ByModel, design
     doubtful, silent = [], replace(design, progress=False, random_state=design.seed)
     for place in grouping.shown:
         group, first = contents.of_group(place), first_of(models)
-        index = first.backend.nonzero(first.keys["by"].codes == place)
+        index = first.backend.nonzero(first.keys["by"].codes == grouping.code(place))
         part = {name: model.subset(index) for name, model in models.items()}
         if design.units(first_of(part)) > 1:
             with quietly():

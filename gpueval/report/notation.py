@@ -35,16 +35,13 @@ def written(rows: Sequence[Sequence[Cell]]) -> list[list[str]]:
 
 
 def _text(cell: Numbers, exponents: bool) -> str:
-    parts = [_one(value, "+" if cell.signed and value else "", exponents) for value in cell.values]
+    style = ".3e" if exponents else f",.{_decimals(max((abs(x) for x in cell.values if math.isfinite(x)), default=0))}f"
+    parts = ["n/a" if math.isnan(x) else f"{x + 0.0:{'+' if cell.signed and x else ''}{style}}" for x in cell.values]
     return parts[0] if len(parts) == 1 else f"[{', '.join(parts)}]"
 
 
-def _one(value: float, plus: str, exponents: bool) -> str:
-    """Four decimals where that reads well, so that a column lines up; and more where a small number needs them."""
-    if math.isnan(value):
-        return "n/a"
-    if exponents:
-        return f"{value + 0.0:{plus}.3e}"
-    if 0 < (size := abs(value)) < 1e-3:
-        return f"{value:{plus}.{2 - math.floor(math.log10(size))}f}"
-    return f"{value + 0.0:{plus},.{4 if size < 100 else 2 if size < 1e4 else 0}f}"
+def _decimals(size: float) -> int:
+    """Four where that reads well, so that a column lines up; and more where a small number needs them."""
+    if 0 < size < 1e-3:
+        return 2 - math.floor(math.log10(size))
+    return 4 if size < 100 else 2 if size < 1e4 else 0

@@ -97,6 +97,16 @@ def test_several_columns_each_keep_their_order(frame):
     assert list(groups) == [*(("a", age) for age in [*AGES, None]), *(("b", age) for age in AGES)]
 
 
+def test_each_ordered_group_has_its_own_interval():
+    rng = np.random.default_rng(0)
+    y_true, by = rng.integers(0, 2, 300), pd.Categorical(rng.choice(AGES, 300), AGES, ordered=True)
+    y_score, options = rng.random(300) / 2 + y_true * by.codes / 8, {"task": "binary", "confidence": 0.9}
+    report = evaluate(y_true, y_score, metrics=["roc_auc"], by=by, **options)
+    for age in AGES:
+        alone = evaluate(y_true[by == age], y_score[by == age], metrics=["roc_auc"], **options)
+        assert report.groups[age].intervals == alone.intervals
+
+
 @every_route
 def test_warnings_are_on_the_page_whatever_the_filters(route):
     by = pd.Series(["<b>"] * 4 + ["<i>"] * 4)
