@@ -16,6 +16,7 @@ nav:
   - performance.md
   - design.md
   - cuda.md
+  - kernels.md
   - reference.md
 plugins:
   - search

@@ -14,7 +14,7 @@ from gpueval.plot.thinning import Curve, Residuals
 
 Curves = Mapping[Any, tuple[Curve, float | None]]  # each with its metric's exact value, if that is known
 _UNIT = (-0.015, 1.015)
-_MOST_ANNOTATED, _MOST_TICKS = 12, 40
+_MOST_ANNOTATED, _MOST_TICKS = 12, 25
 _UNEVEN_SCALES = 5  # a model whose scores take up less than a fifth of the axis is on another scale
 
 
