@@ -26,6 +26,7 @@ from gpueval.inputs.predictions import Argument, Expected, PositiveRule
 FEW_ROWS = 1 << 16  # rows for which a wrong guess at the labels' range costs less than a look at a sample
 _SAMPLE = 2048
 FEW_CLASSES = 16
+_CLASSES_IN_A_BYTE = 15  # the most whose pairs can be numbered, and so counted, in bytes
 _WIDEST_MATRIX, _WIDEST_TALLIES = 2048, 1 << 20  # ranges of labels that are counted without being renumbered
 
 
@@ -60,8 +61,8 @@ def range_of_labels(backend: Backend, rows: Rows, all_pairs: bool, guess: bool) 
         return None
     low, high = int(min(extremes)), int(max(extremes))
     low = 0 if 0 < low <= max(high // 2, FEW_CLASSES) else low
-    if guess:
-        high = max(high + (high - low) // 32, low + FEW_CLASSES - 1)  # room for rare classes
+    if guess:  # Rare classes get some room, unless the labels look binary.
+        high = 1 if 0 <= low <= high <= 1 else max(high + (high - low) // 32, low + _CLASSES_IN_A_BYTE - 1)
     width = high - low + 1
     fits = width <= (_WIDEST_MATRIX if all_pairs else _WIDEST_TALLIES) and width ** (1 + all_pairs) <= 16 * n + 4096
     return range(low, high + 1) if fits else None

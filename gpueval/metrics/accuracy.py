@@ -25,9 +25,9 @@ def _share(summaries: Summaries, right: bool, normalize: bool) -> Result:
     if summaries.task.kind == "multilabel":
         (moment,) = summaries.moments(Term(row_is, (right,), per_row=True))
         return (moment.mean if normalize else moment.value)[..., 0]
-    confusion = summaries.confusion()
-    mass = confusion.xp.sum(confusion.counts.tp if right else confusion.counts.fn, axis=-1)
-    return mass / confusion.total if normalize else mass
+    hits, misses = summaries.right_and_wrong()
+    mass = hits if right else misses
+    return mass / (hits + misses) if normalize else mass
 
 
 @declare("accuracy", "labels", CLASSIFICATION, "maximize", SHARE, interval="accuracy")

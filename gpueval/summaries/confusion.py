@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.backends import Array
+from gpueval.checks import BINARY, INTEGER, label_range
+from gpueval.inputs.arrays import EXACT_INTEGERS
 from gpueval.once import once
 from gpueval.summaries.counts import CountRecipe, Pairs, require_room
 from gpueval.summaries.reading import Reading
@@ -108,17 +110,17 @@ class ConfusionRecipe(CountRecipe):
         return (k, k)
 
     def pairs(self, xp: Any, reading: Reading) -> Pairs:
-        label, decision, k = reading.label, reading.decision, self.task.width
+        (label, decision), k = reading.label_and_decision(self.size), self.task.width
         weight = reading.weight_for(label)
         if self.task.kind == "multilabel":
-            return [(xp.columns(label) * 4 + (label * 2 + decision), weight)]
+            return [(xp.astype(xp.columns(label) * 4, label.dtype) + (label * 2 + decision), weight)]
         if self.matrix:
             return [(label * k + decision, weight)]
         return [(cell, weight) for cell in self.tally_cells(xp, label, decision)]
 
     def tally_cells(self, xp: Any, label: Array, decision: Array) -> tuple[Array, Array]:
         """A row counts once for its true class and once for its predicted one: among the right, or among the wrong."""
-        wrong = xp.astype(label != decision, xp.int64) * self.task.width
+        wrong = xp.astype(label != decision, label.dtype) * self.task.width
         return label + wrong, decision + wrong + 2 * self.task.width
 
     def occurring(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -138,3 +140,24 @@ class ConfusionRecipe(CountRecipe):
             return Confusion(classes, matrix=table, integer_mass=integer_mass)
         counts = one_against_rest(table[..., 0, :], table[..., 3, :], table[..., 1, :], integer_mass)
         return Confusion(classes, counts=counts, integer_mass=integer_mass)
+
+
+@dataclass(frozen=True)
+class Agreement(CountRecipe):
+    """The masses of the rows whose predicted label is right, and wrong. Any integers will do as the classes."""
+
+    key = "agreement"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (2,)
+
+    def pairs(self, xp: Any, reading: Reading) -> Pairs:
+        (true_name, predicted_name), label, decision = reading.names, reading.raw_true, reading.raw_pred
+        if label.dtype == decision.dtype:
+            xp.require(true_name, INTEGER, label)
+            xp.require(predicted_name, INTEGER, decision)
+        else:
+            exact = label_range(1 - EXACT_INTEGERS, EXACT_INTEGERS - 1)
+            label, decision = xp.codes(true_name, exact, label), xp.codes(predicted_name, exact, decision)
+        return [(xp.codes("", BINARY, label != decision, self.size), reading.weight)]

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpueval.backends import HOST, Array, Backend, Rows
 from gpueval.inputs.task import Task
+from gpueval.once import once
 from gpueval.summaries.reading import Reading
 
 Pairs = list[tuple[Array, Array]]
@@ -32,6 +33,10 @@ class CountRecipe:
     def shape(self) -> tuple[int, ...]:
         raise NotImplementedError
 
+    @once
+    def size(self) -> int:
+        return math.prod(self.shape)
+
     def pairs(self, xp: Any, reading: Reading) -> Pairs:
         """(cell, weight) pairs, as `Backend.counter` takes them."""
         raise NotImplementedError
@@ -41,7 +46,7 @@ class CountRecipe:
 
     def count(self, backend: Backend, rows: Rows) -> np.ndarray:
         """The masses of one batch."""
-        counter = backend.counter(math.prod(self.shape))
+        counter = backend.counter(self.size)
         counter.stage(self, rows)()
         return counter.read().reshape(self.shape)
 
@@ -50,12 +55,12 @@ class CountRecipe:
         values = []
         for cell, weight in self(xp, rows):
             ones = xp.wide(xp.ones_like(cell))
-            values += [cell, ones if weight is None else ones * weight]
+            values += [xp.astype(cell, xp.int64, copy=False), ones if weight is None else ones * weight]
         return tuple(values)
 
     def by_group(self, backend: Backend, values: Sequence[Array], group: Array, n_groups: int) -> GroupCounts:
         """From the `per_row` values, and each row's group in 0..n_groups-1."""
-        xp, size, found = backend.xp, math.prod(self.shape), self.no_groups()
+        xp, size, found = backend.xp, self.size, self.no_groups()
         for cell, weight in zip(values[::2], values[1::2], strict=True):
             key = xp.reshape(cell + size * (group if cell.ndim == 1 else group[:, None]), (-1,))
             found = found.merged(self, GroupCounts.of_keys(backend, key, xp.reshape(weight, (-1,)), n_groups, size))
@@ -103,12 +108,12 @@ class GroupCounts(NamedTuple):
         if not len(self.group) and (other.group[1:] >= other.group[:-1]).all():
             return other
         group, cell, mass = map(np.concatenate, zip(self, other, strict=True))
-        (codes, ids), size = HOST.factorize(group), math.prod(recipe.shape)
+        (codes, ids), size = HOST.factorize(group), recipe.size
         found = GroupCounts.of_keys(HOST, codes * size + cell, mass, len(ids), size)
         return found._replace(group=ids[found.group])
 
     def overall(self, recipe: CountRecipe) -> np.ndarray:
-        return HOST.bincount(self.cell, math.prod(recipe.shape), self.mass).reshape(recipe.shape)
+        return HOST.bincount(self.cell, recipe.size, self.mass).reshape(recipe.shape)
 
     def among(self, ids: np.ndarray) -> GroupCounts:
         """Those of a run of the ascending `ids`, which are numbered by their places in it."""
@@ -117,11 +122,11 @@ class GroupCounts(NamedTuple):
 
     def table(self, recipe: CountRecipe, n_groups: int) -> np.ndarray:
         """Every cell of the groups 0..n_groups-1."""
-        cells = HOST.bincount(self.cell * n_groups + self.group, math.prod(recipe.shape) * n_groups, self.mass)
+        cells = HOST.bincount(self.cell * n_groups + self.group, recipe.size * n_groups, self.mass)
         return cells.reshape(*recipe.shape, n_groups)
 
     def fits(self, recipe: CountRecipe) -> bool:
-        in_range = ((self.cell >= 0) & (self.cell < math.prod(recipe.shape))).all()
+        in_range = ((self.cell >= 0) & (self.cell < recipe.size)).all()
         return self.group.shape == self.cell.shape == self.mass.shape and bool(in_range)
 
 

@@ -16,7 +16,7 @@ from gpueval.inputs.predictions import Predictions
 from gpueval.inputs.task import Task
 from gpueval.summaries import sparse
 from gpueval.summaries.by_group import ByGroup
-from gpueval.summaries.confusion import Confusion, ConfusionRecipe, Counts
+from gpueval.summaries.confusion import Agreement, Confusion, ConfusionRecipe, Counts
 from gpueval.summaries.counts import CalibrationBins, CountRecipe
 from gpueval.summaries.moments import Moment, MomentsRecipe, Term
 from gpueval.summaries.plan import Plan, Planned, TableRecipe
@@ -26,6 +26,7 @@ from gpueval.summaries.source import Summaries
 
 _CELLS_IN_CACHE = 1 << 14  # a larger matrix is slower to count than tallies are
 _confusion_recipe = lru_cache(maxsize=64)(ConfusionRecipe)
+_agreement = lru_cache(maxsize=64)(Agreement)
 
 
 def _checked_scale(xp: Any, reading: Reading) -> Array:
@@ -68,6 +69,12 @@ class InMemory(Summaries):
             self.confusions[matrix] = recipe.summary(table, classes, weight is None or self.backend.kind(weight) != "f")
             self.confusions[matrix].all_occur = self.predictions.is_range
         return self.confusions[matrix]
+
+    def right_and_wrong(self) -> tuple[Array, Array]:
+        if not self.predictions.is_range:
+            return super().right_and_wrong()
+        right, wrong = self.counts(_agreement(self.task))  # which spares telling the classes apart
+        return right, wrong
 
     def counts(self, recipe: CountRecipe) -> np.ndarray:
         table = self._table(recipe)

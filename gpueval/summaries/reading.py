@@ -33,11 +33,11 @@ class Reading:
             return weight
         return self.xp.wide(self.cells) if weight is None else self.xp.wide(self.cells) * weight
 
-    def _codes(self, name: str, labels: Array) -> Array:
+    def _codes(self, name: str, labels: Array, most: int | None = None) -> Array:
         width, first = self.task.width, self.task.first
         if self.task.kind != "multiclass":
-            return self.xp.codes(name, BINARY, labels)
-        codes = self.xp.codes(name, label_range(first, first + width - 1), labels)
+            return self.xp.codes(name, BINARY, labels, most)
+        codes = self.xp.codes(name, label_range(first, first + width - 1), labels, None if first else most)
         return codes - first if first else codes
 
     def _values(self, name: str, values: Array) -> Array:
@@ -88,12 +88,22 @@ class Reading:
     @once
     def decision(self) -> Array:
         """The predicted class, as `label` gives the true one."""
-        xp, task = self.xp, self.task
-        if task.hard:
+        if self.task.hard:
             return self._codes(self.names[1], self.raw_pred)
+        return self._decided_by_scores(self.xp.int64)
+
+    def _decided_by_scores(self, dtype: Any) -> Array:
+        xp, task = self.xp, self.task
         if task.kind == "multiclass":
-            return self.class_scores.best
-        return xp.astype(reaches(xp, self.scaled, task.threshold_on_scale), xp.int64)
+            return xp.astype(self.class_scores.best, dtype, copy=False)
+        return xp.astype(reaches(xp, self.scaled, task.threshold_on_scale), dtype)
+
+    def label_and_decision(self, most: int) -> tuple[Array, Array]:
+        """Both in one dtype, which is the quickest for arithmetic that stays within 0..most."""
+        label = self._codes(self.names[0], self.raw_true, most)
+        if self.task.hard:
+            return label, self._codes(self.names[1], self.raw_pred, most)
+        return label, self._decided_by_scores(label.dtype)
 
     def row_counts(self, chosen: tuple[bool, ...] | None = None) -> tuple[Array, ...]:
         """The (tp, fp, fn, tn) among each multilabel row's own labels, or among the `chosen` ones."""

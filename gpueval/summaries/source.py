@@ -34,6 +34,11 @@ class Summaries:
         """Each class's counts; and the k x k matrix if that is asked for."""
         raise NotImplementedError
 
+    def right_and_wrong(self) -> tuple[Array, Array]:
+        """The masses of the rows whose one predicted class is the true one, and of the others."""
+        confusion = self.confusion()
+        return confusion.xp.sum(confusion.counts.tp, axis=-1), confusion.xp.sum(confusion.counts.fn, axis=-1)
+
     def counts(self, recipe: CountRecipe) -> np.ndarray:
         """Any other fixed table of masses."""
         raise NotImplementedError

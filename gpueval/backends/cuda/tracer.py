@@ -149,7 +149,7 @@ class Tracer:
     def _within(self, x: Value, low: float, high: float) -> Value:
         return self.logical_and(self.less_equal(low, x), self.less_equal(x, high))
 
-    def codes(self, argument: str, check: Check, x: Value) -> Value:
+    def codes(self, argument: str, check: Check, x: Value, most: int | None = None) -> Value:
         self.require(argument, check, x)
         return convert(equal(x, 1) if x.single is not None and _is_binary(check) else x, INT64)
 

@@ -4,19 +4,46 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpueval.backends.numpy.ops import greatest, least
 from gpueval.backends.numpy.threads import each, get_num_threads
 from gpueval.backends.portable.accumulators import Counter, Log
 from gpueval.backends.portable.blocks import Index, load_block
 from gpueval.backends.rows import Commit, Program, Rows
 
 _MOST_CELLS_PER_THREAD = 1 << 21
+_MANY = 1 << 12  # values, from which it pays to choose a way of counting them
+_FEW_BYTES = 8  # Comparing so many bytes for each value takes less time than scattering it.
+
+
+def _count_into(mass: np.ndarray, cell: np.ndarray) -> None:
+    """Add 1 at each of many cells. A scatter is slow and holds the GIL, so it is avoided or shortened if it can be."""
+    low, high = least(cell), greatest(cell)
+    if (high - low) * cell.itemsize <= _FEW_BYTES:
+        counts = [np.count_nonzero(cell == value) for value in range(low, high)]
+        mass[low : high + 1] += [*counts, len(cell) - sum(counts)]
+    elif cell.itemsize == 1 and len(cell) > 512 * high:  # Two neighbouring bytes are counted as one number.
+        even = len(cell) - len(cell) % 2
+        table = _counts(cell[:even].view(np.uint16), 256 * (high + 1)).reshape(-1, 256)[:, : high + 1]
+        mass[: high + 1] += table.sum(axis=0) + table.sum(axis=1)
+        mass[cell[even:]] += 1
+    else:
+        mass[: high + 1] += _counts(cell, high + 1)
+
+
+def _counts(cell: np.ndarray, size: int) -> np.ndarray:
+    """In integers, because adding floats to the same cell again and again takes four times as long."""
+    counts = np.zeros(size, np.int64)
+    np.add.at(counts, cell.astype(np.intp, copy=False), 1)
+    return counts
 
 
 def _scatter(mass: np.ndarray, pairs: Sequence[tuple[np.ndarray, np.ndarray | None]]) -> None:
     for cell, weight in pairs:
         if cell.ndim > 1:
             cell, weight = cell.ravel(), None if weight is None else np.broadcast_to(weight, cell.shape).ravel()
-        if weight is None:
+        if weight is None and cell.size >= _MANY and cell.size >= 8 * mass.size:
+            _count_into(mass, np.ascontiguousarray(cell))
+        elif weight is None:
             np.add.at(mass, cell, 1.0)
         elif mass.size <= cell.size:  # A subtotal for each block keeps rounding from building up.
             mass += np.bincount(cell, weight, mass.size)

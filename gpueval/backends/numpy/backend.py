@@ -1,6 +1,7 @@
 """The backend for every array in host memory."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,13 @@ from gpueval.backends.rows import Array, Program, Rows
 
 _KINDS = {"b": "b", "i": "i", "u": "i", "f": "f"}
 _PARTS_PER_WAVE = 16
+_MANY_HALVES = 1 << 16  # from which looking a float16 up is twice as quick as NumPy's conversion
+
+
+@cache
+def _every_half() -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 class NumpyBackend(Backend):
@@ -52,6 +60,8 @@ class NumpyBackend(Backend):
             bits = x.view(np.uint16).astype(np.uint32)
             bits <<= 16
             return bits.view(np.float32)
+        if x.size >= _MANY_HALVES and x.dtype == np.float16 and x.flags.c_contiguous:
+            return _every_half().take(x.view(np.uint16))
         return x.astype(np.float32)
 
     def spans(self, n: int) -> list[slice]:

@@ -10,6 +10,7 @@ from gpueval.backends.portable.ops import Ops
 from gpueval.checks import FINITE, NOT_NAN, BadValue, Check
 
 _UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
+_LIMITS = {"?": (0, 1)} | {code: (np.iinfo(code).min, np.iinfo(code).max) for code in np.typecodes["AllInteger"]}
 _FEW_COLUMNS = 32  # NumPy pays for each row of a short last axis, so such blocks are stored column by column.
 _MANY_ROWS = 1024  # From here on, transposing a block costs less than that.
 _DOT = 128  # Dot products are this short because BLAS starts threads for a long one, and NumPy frees the GIL for many.
@@ -59,7 +60,7 @@ class NumpyOps(Ops):
             else:
                 passed = least(x) >= low and (high == math.inf or greatest(x) <= high)
                 passed = passed and not (integer and (np.floor(x) != x).any())
-        elif (low < -(2**63) and high > 2**64) or (kind == "b" and low <= 0 and high >= 1):
+        elif (limits := _LIMITS[x.dtype.char])[0] >= low and limits[1] <= high:
             passed = True
         elif low == 0 and high < 1 << (8 * x.itemsize - 1):  # A negative integer reads as a huge unsigned one.
             passed = greatest(x.view(_UNSIGNED[x.itemsize])) <= high
@@ -70,9 +71,11 @@ class NumpyOps(Ops):
                 raise BadValue(argument, check, least(x) if least(x) < low else greatest(x))
             super().require(argument, check, x)
 
-    def codes(self, argument: str, check: Check, x: np.ndarray) -> np.ndarray:
+    def codes(self, argument: str, check: Check, x: np.ndarray, most: int | None = None) -> np.ndarray:
         self.require(argument, check, x)
-        return x.astype(np.int64, copy=False)
+        if x.size <= _SMALL or most is None or most >= 1 << 16:
+            return x.astype(np.int64, copy=False)
+        return x.astype(np.min_scalar_type(most), copy=False)
 
     def wide(self, x: np.ndarray) -> np.ndarray:
         if x.ndim == 2 and x.shape[1] <= _FEW_COLUMNS:

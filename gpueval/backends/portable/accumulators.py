@@ -27,7 +27,7 @@ _FEW_VALUES = 1024  # For a batch this small, planning blocks and threads would 
 class Counter:
     """Mass per cell, in float64: exact for counts up to 2**53.
 
-    The program returns a list of (cell, weight) pairs: int64 cells known to be in range, and a float64 weight
+    The program returns a list of (cell, weight) pairs: integer cells known to be in range, and a float64 weight
     that broadcasts against them, or None for 1.
     """
 

@@ -58,12 +58,13 @@ def load_block(xp: Ops, backend: "Backend", rows: Rows, index: Index | None) -> 
                 array = xp.reshape(array, (-1, *full.shape[rows.axes :]))
             arrays[field] = backend.widen_half(array)
     y_true, _, weight, mask, _, _ = arrays
+    arrays[3] = None
     if weight is not None:
         arrays[2] = weight = xp.wide(weight)
     keep = presence(xp, mask=mask, weight=weight, y_true=y_true, ignore=rows.ignore)
     if keep is not None and not xp.all(keep):
-        kept = xp.nonzero(keep)[0]
-        arrays = [None if array is None else xp.take(array, kept, axis=0) for array in arrays]
+        kept = backend.nonzero(keep)
+        arrays = [None if array is None else backend.take(array, kept) for array in arrays]
     y_true, y_pred, weight, _, group, cells = arrays
     if weight is not None and weight.shape[0]:
         xp.require("sample_weight", WEIGHT, weight)

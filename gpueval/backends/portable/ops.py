@@ -37,8 +37,8 @@ class Ops:
         if not self.all(good):
             raise BadValue(argument, check, float(x[~good][0]))
 
-    def codes(self, argument: str, check: Check, x: Array) -> Array:
-        """`x` as int64, once it has passed `check`."""
+    def codes(self, argument: str, check: Check, x: Array, most: int | None = None) -> Array:
+        """`x` as int64, once it has passed `check`. With `most`, a narrower dtype that holds 0..most may be chosen."""
         self.require(argument, check, x)
         return self.astype(x, self.int64, copy=False)
 
