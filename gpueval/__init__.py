@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 from gpueval import metrics
 from gpueval.backends.numpy.threads import get_num_threads, set_num_threads
 from gpueval.checks import UndefinedMetricWarning
+from gpueval.compiling import never_compile
 from gpueval.evaluator import Evaluator
 from gpueval.specs.naming import Metric, metric
 from gpueval.specs.own import mean_metric
-from gpueval.specs.scorer import scorer
+from gpueval.specs.scorer import Scorer, scorer
 
 if TYPE_CHECKING:
     from gpueval import model_selection, plot
@@ -36,6 +37,7 @@ __all__ = [
     "set_num_threads",
 ]
 
+
 # Loaded on first use, which keeps `import gpueval` light.
 _LATE_MODULES = ("model_selection", "plot")
 _LATE_NAMES = {"Report": "report", "evaluate": "report"}
@@ -52,3 +54,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+never_compile(__getattr__, Scorer, *map(globals().get, __all__))

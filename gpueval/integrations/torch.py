@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sized
 
 from gpueval.checks import require_count
+from gpueval.compiling import never_compile
 from gpueval.integrations.extras import installed
 
 with installed("torch"):
@@ -84,3 +85,6 @@ def padding_mask(sampler: DistributedSampler) -> torch.Tensor:
         raise ValueError(f"sampler must be a DistributedSampler; got {type(sampler).__name__}.")
     # Padding is appended after any shuffle, and the list is then dealt out in turn.
     return torch.arange(len(sampler), device="cpu") * sampler.num_replicas + sampler.rank < len(sampler.dataset)
+
+
+never_compile(EvalSampler, padding_mask)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpueval.backends import locate
+from gpueval.compiling import never_compile
 from gpueval.evaluator import Evaluator
 from gpueval.evaluator.flat import for_logging
 from gpueval.inputs.arrays import numbers
@@ -93,3 +94,6 @@ def _log_odds(logits: Any) -> Any:
     with locate(logits) as backend:
         wide = backend.ops.wide(backend.widen_half(numbers(backend, "y_pred", logits)))
         return backend.hand_back(wide[..., 1] - wide[..., 0])
+
+
+never_compile(compute_metrics, _ComputeMetrics)

@@ -1,5 +1,6 @@
 """Every classification, ranking and regression function of `sklearn.metrics`, and more, on any array library."""
 
+from gpueval.compiling import never_compile
 from gpueval.metrics.accuracy import (
     accuracy_score,
     balanced_accuracy_score,
@@ -160,3 +161,4 @@ __all__ = [
     "weighted_accuracy_score",
     "zero_one_loss",
 ]
+never_compile(*map(globals().get, __all__))

@@ -1,5 +1,6 @@
 """Sampling, splitting and cross-validation beside the data. One seed gives the same rows everywhere."""
 
+from gpueval.compiling import never_compile
 from gpueval.model_selection.comparison import compare_estimators
 from gpueval.model_selection.fixed import PredefinedSplit, TimeSeriesSplit
 from gpueval.model_selection.group_kfold import GroupKFold, StratifiedGroupKFold
@@ -34,3 +35,4 @@ __all__ = [
     "sample_indices",
     "train_test_split",
 ]
+never_compile(*map(globals().get, __all__))

@@ -1,5 +1,6 @@
 """`gpueval.evaluate` for Dask arrays and dataframe columns."""
 
+from gpueval.compiling import never_compile
 from gpueval.integrations.extras import installed
 
 with installed("gpueval[dask]"):
@@ -8,3 +9,4 @@ with installed("gpueval[dask]"):
 from gpueval.integrations.dask.evaluation import evaluate
 
 __all__ = ["evaluate"]
+never_compile(evaluate)
