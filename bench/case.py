@@ -18,4 +18,4 @@ class Case(NamedTuple):
     goal_seconds: float | None = None  # the most time that we may take
     suite: str = "goals"  # "goals", "functions", "wide", "scale" or "gpu"
     wait: Callable[[], Any] | None = None  # called before the clock is read, to let a device finish
-    agree: bool = False  # are the results numbers or arrays that must match ours? The run fails if they do not.
+    agree: bool = False  # must the results' numbers match ours, in order? The run fails if they do not.

@@ -24,12 +24,19 @@ def all_cases() -> list[Case]:
     return [case for name in names for case in importlib.import_module(f"bench.cases.{name}").CASES]
 
 
+def _values(result) -> np.ndarray:
+    """Every number of a result, in order."""
+    if isinstance(result, (dict, list, tuple)):
+        return np.concatenate([_values(part) for part in (result.values() if isinstance(result, dict) else result)])
+    return to_numpy(result).astype(np.float64).ravel()
+
+
 def require_agreement(case: str, results: dict) -> None:
     """A ratio means nothing if the contenders compute different things. The margin is for peers that sum in float32."""
-    ours = to_numpy(results["gpueval"])
+    ours = _values(results["gpueval"])
     for name, result in results.items():
-        theirs = to_numpy(result)
-        if theirs.size != ours.size or not np.allclose(theirs.ravel(), ours.ravel(), rtol=1e-2, atol=1e-4):
+        theirs = _values(result)
+        if theirs.size != ours.size or not np.allclose(theirs, ours, rtol=1e-2, atol=1e-4):
             raise AssertionError(f"{case}: {name} gives {theirs}, but gpueval gives {ours}.")
 
 

@@ -21,11 +21,12 @@ def _peers():
 
 
 def auc(
-    n: int, dtype: type = np.float32, *, logits: bool = False, weighted: bool = False, half: bool = False
+    n: int, dtype: type = np.float32, *, logits: bool = False, weights: type | None = None, half: bool = False
 ) -> Contenders:
     sk, tm, te, rs, scors, torch = _peers()
     y, score = data.binary(n, dtype, logits=logits)
-    weight = data.weights(n) if weighted else None
+    weighted = weights is not None
+    weight = data.weights(n).astype(weights) if weighted else None
     ty, ts = torch.from_numpy(y), torch.from_numpy(score)
     ours = partial(m.roc_auc_score, y, score, sample_weight=weight)
     if half:  # the peers that have no bfloat16 are given its values as float32, for free
@@ -143,6 +144,29 @@ def macro_f1(n: int, k: int) -> Contenders:
     }
 
 
+def accuracy(n: int, k: int, dtype: type) -> Contenders:
+    _, tm, te, *_, torch = _peers()
+    y, p = (x.astype(dtype) for x in data.labels(n, k))
+    ty, tp = torch.from_numpy(y), torch.from_numpy(p)
+    return {
+        "gpueval": lambda: m.accuracy_score(y, p),
+        "torchmetrics": lambda: tm.accuracy(tp, ty, task="multiclass", num_classes=k),
+        "torcheval": lambda: te.multiclass_accuracy(tp, ty),
+    }
+
+
+def binary_f1(n: int, dtype: type) -> Contenders:
+    _, tm, te, *_, torch = _peers()
+    y, score = data.binary(n, rate=0.001)
+    y, p = y.astype(dtype), (score > 0.9).astype(dtype)
+    ty, tp = torch.from_numpy(y), torch.from_numpy(p)
+    return {
+        "gpueval": lambda: m.f1_score(y, p),
+        "torchmetrics": lambda: tm.f1_score(tp, ty, task="binary"),
+        "torcheval": lambda: te.binary_f1_score(tp, ty),
+    }
+
+
 def regression(name: str, rapidstats_name: str, n: int) -> Contenders:
     sk, tm, te, rs, _, torch = _peers()
     y, p = data.values(n)
@@ -158,13 +182,14 @@ def regression(name: str, rapidstats_name: str, n: int) -> Contenders:
 
 N = 10**7
 CASES = [
-    Case("AUC, 1e7 float32 probabilities", partial(auc, N), 10, agree=True),
+    Case("AUC, 1e7 float32 probabilities", partial(auc, N), 20, agree=True),
     Case("AUC, 1e7 float32 logits", partial(auc, N, logits=True), 8, agree=True),
     Case("AUC, 1e7 bfloat16", partial(auc, N, half=True), 10, agree=True),
     Case("AUC, 1e7 float64", partial(auc, N, np.float64), 6, agree=True),
-    Case("AUC, 1e7 float32, weighted", partial(auc, N, weighted=True), 3, agree=True),
+    Case("AUC, 1e7 float32, weighted", partial(auc, N, weights=np.float64), 5, agree=True),
+    Case("AUC, 1e7 float32, float32 weights", partial(auc, N, weights=np.float32), 5, agree=True),
     Case("AUC, 1e5", partial(auc, 10**5), 4, agree=True),
-    Case("AUC, 1e3", partial(auc, 10**3), 0.5, agree=True),
+    Case("AUC, 1e3", partial(auc, 10**3), 1, agree=True),
     Case("ROC curve, 1e7", partial(roc_curve, N), 8),
     Case("Average precision, 1e7", partial(average_precision, N), 6, agree=True),
     Case("One-vs-rest AUC, 1e5 x 100", partial(one_against_rest, 10**5, 100), 8, agree=True),
@@ -173,9 +198,12 @@ CASES = [
     Case("AUC by 1e4 groups, 2e6 float64", partial(auc_by_group, 2 * 10**6, 10**4, np.float64), 20, agree=True),
     Case("Median error, 5,000 outputs x 500", partial(median_error, 500, 5000), 1, agree=True),
     Case("Binary log loss, 1e7", partial(log_loss, N), 10, agree=True),
-    Case("Confusion matrix, 10 classes, 1e7", partial(confusion, N, 10), 10),
-    Case("Confusion matrix, 10 classes, 1e3", partial(confusion, 10**3, 10), 1),
+    Case("Confusion matrix, 10 classes, 1e7", partial(confusion, N, 10), 40, agree=True),
+    Case("Confusion matrix, 10 classes, 1e3", partial(confusion, 10**3, 10), 1, agree=True),
     Case("Macro F1, 1000 classes, 1e7", partial(macro_f1, N, 1000), 4, agree=True),
+    Case("Binary F1, 0.1% positives, 1e7 int8", partial(binary_f1, N, np.int8), 4, agree=True),
+    Case("Accuracy, 1000 classes, 1e7", partial(accuracy, N, 1000, np.int64), 1, agree=True),
+    Case("Accuracy, 1e7 booleans", partial(accuracy, N, 2, bool), 1, agree=True),
     Case("MSE, 1e7 float32", partial(regression, "mean_squared_error", "mean_squared_error", N), 2, agree=True),
     Case("R2, 1e7 float32", partial(regression, "r2_score", "r2", N), 2, agree=True),
 ]

@@ -93,8 +93,8 @@ def tokens(k: int = 50_000) -> Contenders:
     flat = logits.flatten(0, 1), y.ravel()
     return {
         "gpueval": contenders["gpueval"],
-        "torchmetrics": lambda: (perplexity(), tm.functional.accuracy(*flat, **options)),
-        "torcheval": lambda: (contenders["torcheval"](), te.functional.multiclass_accuracy(*flat)),
+        "torchmetrics": lambda: (tm.functional.accuracy(*flat, **options), perplexity()),
+        "torcheval": lambda: (te.functional.multiclass_accuracy(*flat), contenders["torcheval"]()),
     }
 
 
@@ -121,12 +121,12 @@ def logit_loss() -> Contenders:
 
 
 CASES = [
-    Case("Loop: 5 count metrics, 1000 batches of 256 x 10", partial(classification, 1000, 10), 5),
-    Case("Loop: 5 count metrics, 100 batches of 256 x 1000", partial(classification, 100, 1000), 8),
-    Case("Loop: AUC and average precision, 1000 batches of 8192", partial(ranking, 1000), 15),
+    Case("Loop: 5 count metrics, 1000 batches of 256 x 10", partial(classification, 1000, 10), 5, agree=True),
+    Case("Loop: 5 count metrics, 100 batches of 256 x 1000", partial(classification, 100, 1000), 8, agree=True),
+    Case("Loop: AUC and average precision, 1000 batches of 8192", partial(ranking, 1000), 15, agree=True),
     Case("Loop: mIoU and Dice, 8 x 19 x 512 x 512", segmentation, 2),
-    Case("Loop: accuracy and perplexity, 8 x 512 x 50,000 bfloat16", tokens, 2),
-    Case("Loop: MSE, 1000 batches of 32", partial(small_updates, "mse"), 1),
-    Case("Loop: accuracy, 1000 batches of 32 x 10", partial(small_updates, "accuracy"), 1.2),
-    Case("Loop: log loss, 100 batches of 256 x 1000 logits", logit_loss, 0.5),
+    Case("Loop: accuracy and perplexity, 8 x 512 x 50,000 bfloat16", tokens, 2, agree=True),
+    Case("Loop: MSE, 1000 batches of 32", partial(small_updates, "mse"), 1, agree=True),
+    Case("Loop: accuracy, 1000 batches of 32 x 10", partial(small_updates, "accuracy"), 1.2, agree=True),
+    Case("Loop: log loss, 100 batches of 256 x 1000 logits", logit_loss, 0.5, agree=True),
 ]
