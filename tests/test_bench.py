@@ -6,7 +6,8 @@ from bench.runner import measure
 
 
 @pytest.mark.parametrize(
-    ("ours", XX, (0.5, np.nan), (np.eye(2), np.ones((2, 2))), (np.ones(2), 1.0), ({"a": 1, "b": 2}, [1, 3])]
+    ("ours", "theirs"),
+    [(0.5, 0.6), (0.5, np.nan), (np.eye(2), np.ones((2, 2))), (np.ones(2), 1.0), ({"a": 1, "b": 2}, [1, 3])],
 )
 def test_a_benchmark_fails_when_results_disagree(ours, theirs):
     assert measure(Case("same", lambda: {"gpueval": lambda: ours, "peer": lambda: ours}, agree=True), 1e-4)["ratio"] > 0
