@@ -8,8 +8,10 @@ from gpueval.backends.numpy.threads import get_num_threads, set_num_threads
 from gpueval.checks import UndefinedMetricWarning
 from gpueval.compiling import never_compile
 from gpueval.evaluator import Evaluator
+from gpueval.metrics.own_counts import metric_of_counts
 from gpueval.specs.naming import Metric, metric
-from gpueval.specs.own import mean_metric
+from gpueval.specs.over_groups import mean_over_groups
+from gpueval.specs.own import mean_metric, metric_of_means
 from gpueval.specs.scorer import Scorer, scorer
 
 if TYPE_CHECKING:
@@ -29,7 +31,10 @@ __all__ = [
     "evaluate",
     "get_num_threads",
     "mean_metric",
+    "mean_over_groups",
     "metric",
+    "metric_of_counts",
+    "metric_of_means",
     "metrics",
     "model_selection",
     "plot",

@@ -88,7 +88,7 @@ def by_function(case, metric):
     spec, task = metric.spec, case.task
     function, options = function_of(spec), dict(case.metric(metric, case.classes).options)
     accepted = inspect.signature(function).parameters
-    has_no_function = task == "multilabel" and (spec.reads == "probabilities" or spec.name == "confusion_matrix")
+    has_no_function = task == "multilabel" and spec.name in ("log_loss", "brier_score_loss", "confusion_matrix")
     if has_no_function or (spec.name == "gini" and task != "binary"):
         return None
     if case.weight is not None:

@@ -88,6 +88,11 @@ class Evaluator:
         if task == "binary" and num_classes not in (None, 2):
             raise ValueError(f"A binary task has two classes, but num_classes={num_classes}.")
         self.metrics = resolve_all(metrics)
+        if plain := [metric.name for metric in self.metrics.values() if metric.needs_rows]:
+            raise ValueError(
+                f"{plain[0]} is a plain function, which needs all the rows at once. For a stream, write it with "
+                "gpueval.mean_metric, metric_of_means or metric_of_counts."
+            )
         if any(metric.pos_label not in (None, 1) for metric in self.metrics.values()):
             raise ValueError(
                 "An Evaluator's labels are codes, and its positive class is 1: pos_label cannot change that."

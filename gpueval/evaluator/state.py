@@ -7,13 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.backends import HOST, Rows
 from gpueval.evaluator.names import restored_name, stored_name
 from gpueval.evaluator.tally import Part
-from gpueval.inputs.predictions import Predictions
 from gpueval.inputs.task import Task
 from gpueval.specs.naming import Metric
-from gpueval.summaries.in_memory import InMemory
 
 FORMAT = "gpueval.Evaluator"
 VERSION = 2
@@ -33,24 +30,11 @@ def plain(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _fingerprint(metric: Metric, task: Task) -> str:
-    """A user's term has no lasting identity, so it is known by its value on a few fixed rows."""
-    task = task._replace(width=1, ignored_cell=None) if task.kind == "regression" else task
-    y_pred = (np.arange(7 * task.columns) * 0.37 % 0.9 + 0.05).reshape((7, -1) if task.columns > 1 else 7)
-    y_true = np.arange(7) % task.width if task.kind == "multiclass" else (y_pred * 13 % 1 > 0.5) * 1.0
-    rows = Rows(y_true * 1.5 + y_pred[::-1] if task.kind == "regression" else y_true, y_pred)
-    try:
-        with np.errstate(all="ignore"):
-            return f"{float(metric.spec.formula(InMemory(Predictions(HOST, task, (), rows)))):.6g}"
-    except Exception:  # it works only on its own device, or with its own number of outputs
-        return "unknown"
-
-
 def described(metric: Metric, task: Task) -> str:
-    if metric.remake:
-        return f"{metric.spec.name} {_fingerprint(metric, task)}"
-    options = {name: plain(value) for name, value in metric.options_for(task.kind).items()}
-    return f"{metric.spec.name} {json.dumps(options, sort_keys=True)}" if options else metric.spec.name
+    given = metric.options_for(task.kind)
+    options = {name: described(x, task) if isinstance(x, Metric) else plain(x) for name, x in given.items()}
+    words = [metric.spec.name, *([json.dumps(options, sort_keys=True)] if options else [])]
+    return " ".join([*words, metric.fingerprint(task)] if metric.fingerprint else words)
 
 
 def _stored_array(array: np.ndarray) -> dict[str, Any]:

@@ -225,7 +225,7 @@ def _kind(
         return "multiclass"
     if pos_label is not None or expected.y_pred == "scores":
         return "binary"
-    if "regression" in tasks:
+    if "regression" in tasks and all(side.names is None for side in (truth, *models)):
         return "regression"
     declared = expected.from_logits or expected.raw_scores
     for model in models:

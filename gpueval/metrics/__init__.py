@@ -55,6 +55,7 @@ from gpueval.metrics.errors import (
     sum_squared_error,
 )
 from gpueval.metrics.explained import explained_variance_score, r2_score
+from gpueval.metrics.heads import calibration_ratio, normalized_entropy
 from gpueval.metrics.label_ranking import (
     coverage_error,
     dcg_score,
@@ -66,11 +67,9 @@ from gpueval.metrics.margins import hinge_loss, top_k_accuracy_score
 from gpueval.metrics.matrices import confusion_matrix, misclassification_cost, multilabel_confusion_matrix
 from gpueval.metrics.probability import (
     brier_score_loss,
-    calibration_ratio,
     d2_brier_score,
     d2_log_loss_score,
     log_loss,
-    normalized_entropy,
     perplexity_score,
 )
 from gpueval.metrics.quantiles import (

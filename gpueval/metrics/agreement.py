@@ -20,13 +20,13 @@ from gpueval.typing import Array, ArrayLike
 
 
 @declare("matthews_corrcoef", "labels", SINGLE_LABEL, "maximize", CORRELATION, aliases=("mcc",))
-def matthews(summaries: Summaries) -> Array:
+def matthews(summaries: Summaries, replace_undefined_by: float = 0.0) -> Array:
     confusion = summaries.confusion()
     xp, total = confusion.xp, confusion.total[..., None]
     # Per class and as shares, so that nothing cancels or overflows.
     tp, fp, fn, tn = (mass / total for mass in confusion.counts)
     spreads = xp.sum((tp + fn) * (fp + tn), axis=-1) * xp.sum((tp + fp) * (fn + tn), axis=-1)
-    return ratio(xp.sum(tp * tn - fp * fn, axis=-1), xp.sqrt(spreads), None, 0.0, xp)
+    return ratio(xp.sum(tp * tn - fp * fn, axis=-1), xp.sqrt(spreads), None, replace_undefined_by, xp)
 
 
 def class_distance(xp: Any, reading: Reading, power: int) -> Array:

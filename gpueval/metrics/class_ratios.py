@@ -83,11 +83,14 @@ def _positive(summaries: Summaries, confusion: Confusion, pos_label: Any) -> Any
     return 1
 
 
-def _chosen(confusion: Confusion, average: str | None, labels: Any) -> tuple[Counts, Array]:
+def counts_to_average(
+    summaries: Summaries, confusion: Confusion, average: str | None, labels: Any, pos_label: Any
+) -> tuple[Counts, Array]:
     """The counts of the classes, and a 0/1 mask of those that the average takes (None for all).
 
     Unless `labels` lists it, a class that has no mass in the truth or the predictions is left out.
     """
+    labels = [_positive(summaries, confusion, pos_label)] if average == "binary" else labels
     if labels is not None:
         return counts_of(confusion, labels), None
     if average is None or confusion.all_occur:
@@ -109,6 +112,11 @@ def _over_classes(of: Ratio, xp: Any, counts: Counts, taken: Array, average: str
     elif taken is not None:
         below = below + (1 - taken)
     values = ratio(above, below, _undefined(of, "class", zero_division), _fill(zero_division), xp)
+    return averaged(xp, values, counts, taken, average)
+
+
+def averaged(xp: Any, values: Array, counts: Counts, taken: Array, average: str | None) -> Array:
+    """From a value for each class; or with "binary" and "micro", from the only one."""
     if average is None:
         return values
     if average in ("binary", "micro"):
@@ -152,8 +160,7 @@ def several_ratios(
     if average == "samples":
         return (*(_over_rows(of, summaries, labels, zero_division) for of, zero_division in ratios), None)
     confusion = summaries.confusion()
-    labels = [_positive(summaries, confusion, pos_label)] if average == "binary" else labels
-    counts, taken = _chosen(confusion, average, labels)
+    counts, taken = counts_to_average(summaries, confusion, average, labels, pos_label)
     values = [_over_classes(of, confusion.xp, counts, taken, average, zero_division) for of, zero_division in ratios]
     return (*values, confusion.as_counted(counts.tp + counts.fn) if average is None else None)
 

@@ -2,15 +2,16 @@
 
 import math
 import sys
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
 from gpueval.checks import require_option
 from gpueval.inputs.predictions import Expected
-from gpueval.inputs.task import BINARY, CLASSIFICATION, SINGLE_LABEL
-from gpueval.metrics.averaging import ratio
-from gpueval.specs.calling import BINARY_SCORES, compute
+from gpueval.inputs.task import BINARY, CLASSIFICATION, MULTILABEL, SINGLE_LABEL
+from gpueval.metrics.averaging import ratio, weighted_mean
+from gpueval.specs.calling import compute
 from gpueval.specs.spec import AT_MOST_ONE, NOT_NEGATIVE, declare
 from gpueval.summaries.counts import ClassMass
 from gpueval.summaries.moments import Moment, Term
@@ -80,11 +81,30 @@ def brier(summaries: Summaries, scale_by_half: Any = "auto") -> Any:
     return both_classes / 2 if halve else both_classes
 
 
-@declare("normalized_entropy", "probabilities", BINARY, "minimize", NOT_NEGATIVE)
-def entropy_ratio(summaries: Summaries) -> Any:
-    (moment,) = summaries.moments(SURPRISE)
-    null = _null_log_loss(_base_rates(summaries, moment))
-    return ratio(moment.overall, null, "With only one class, the base rate has no loss to compare with: NaN is given.")
+def _is_positive(xp: Any, reading: Reading) -> Array:
+    return reading.y_true
+
+
+def _over_heads(
+    summaries: Summaries, term: Term, null: Callable[[np.ndarray], np.ndarray], average: str | None, message: str
+) -> Any:
+    """The term's mean over `null` of the base rates; in a multilabel task, for each head and then averaged."""
+    require_option("average", average, ("macro", "micro", "weighted", None))
+    if summaries.task.kind != "multilabel":
+        (moment,) = summaries.moments(term)
+        return ratio(moment.overall, null(_base_rates(summaries, moment)), message)
+    moment, positive = summaries.moments(term, Term(_is_positive))
+    mean, rate = (x.overall if average == "micro" else x.mean for x in (moment, positive))
+    values = ratio(mean, null(np.stack([1 - rate, rate], axis=-1)), message)
+    if average in ("micro", None):
+        return values
+    return weighted_mean(np, values, positive.value if average == "weighted" else np.ones_like(values))
+
+
+@declare("normalized_entropy", "probabilities", BINARY + MULTILABEL, "minimize", NOT_NEGATIVE)
+def entropy_ratio(summaries: Summaries, average: str | None = "macro") -> Any:
+    message = "With only one class, the base rate has no loss to compare with: NaN is given."
+    return _over_heads(summaries, SURPRISE, _null_log_loss, average, message)
 
 
 @declare("d2_log_loss", "probabilities", SINGLE_LABEL, "maximize", AT_MOST_ONE)
@@ -101,11 +121,10 @@ def d2_brier(summaries: Summaries) -> Any:
     return 1 - ratio(loss, null, "With only one class, the base rate has no loss to compare with: NaN is given.")
 
 
-@declare("calibration_ratio", "probabilities", BINARY, None, NOT_NEGATIVE)
-def rate_ratio(summaries: Summaries) -> Any:
-    (moment,) = summaries.moments(Term(predicted_rate))
+@declare("calibration_ratio", "probabilities", BINARY + MULTILABEL, None, NOT_NEGATIVE)
+def rate_ratio(summaries: Summaries, average: str | None = "macro") -> Any:
     message = "The calibration ratio is undefined when no row is positive, and is given as NaN."
-    return ratio(moment.overall, _base_rates(summaries, moment)[..., 1], message)
+    return _over_heads(summaries, Term(predicted_rate), lambda rates: rates[..., 1], average, message)
 
 
 def log_loss(
@@ -218,48 +237,6 @@ def d2_brier_score(
         0.75
     """
     return compute(d2_brier, _BRIER, y_true, y_proba, sample_weight, labels, pos_label)
-
-
-def normalized_entropy(
-    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label | None = None, sample_weight: ArrayLike | None = None
-) -> float:
-    """Binary log loss over that of always predicting the base rate. Below 1 is better than that.
-
-    Args:
-        y_true: The true labels, of two classes, shape (n,).
-        y_score: Each row's probability of the positive class.
-        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
-        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
-
-    Returns:
-        A float that is 0 at best; NaN if only one class occurs.
-
-    Examples:
-        >>> normalized_entropy([0, 1], [0.5, 0.5])
-        1.0
-    """
-    return compute(entropy_ratio, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
-
-
-def calibration_ratio(
-    y_true: ArrayLike, y_score: ArrayLike, *, pos_label: Label | None = None, sample_weight: ArrayLike | None = None
-) -> float:
-    """The predicted mass of positives over the actual one. 1 is calibrated on the whole.
-
-    Args:
-        y_true: The true labels, of two classes, shape (n,).
-        y_score: Each row's probability of the positive class.
-        pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
-        sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
-
-    Returns:
-        A float; NaN if no row is positive.
-
-    Examples:
-        >>> calibration_ratio([0, 1], [0.5, 1.0])
-        1.5
-    """
-    return compute(rate_ratio, BINARY_SCORES, y_true, y_score, sample_weight, None, pos_label)
 
 
 def perplexity_score(

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from gpueval.model_selection.experiment import Params
 from gpueval.specs.naming import MetricLike
+from gpueval.specs.plain_function import accepts
 from gpueval.specs.scorer import Scorer, scorer
 
 Scoring: TypeAlias = MetricLike | Callable[..., object]
@@ -49,7 +50,14 @@ def one_scorer(scoring: Any, estimator: Any) -> Any:
         return scorer(scoring)
     if inspect.isfunction(scoring) and str(scoring.__module__).startswith(("gpueval.metrics", "sklearn.metrics")):
         raise ValueError(f"scoring takes a metric's name or a scorer, not the function {scoring.__name__}.")
-    return scoring
+    return scorer(scoring, greater_is_better=True) if _is_plain_function(scoring) else scoring
+
+
+def _is_plain_function(scoring: Callable[..., object]) -> bool:
+    """Does it take (y_true, y_pred), rather than (estimator, X, y)? If it could take either, its names decide."""
+    if not accepts(scoring, None, None, None):
+        return accepts(scoring, None, None)
+    return inspect.isfunction(scoring) and next(iter(inspect.signature(scoring).parameters)).startswith("y")
 
 
 def named_scorers(scoring: Any, estimator: Any) -> dict[str, Any]:

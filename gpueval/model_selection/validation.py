@@ -106,8 +106,9 @@ def cross_validate(
         X: An array of any library, a list, a frame or a sparse matrix. Its rows are cut where they are.
         y: The targets.
         groups: Each row's group, for `cv`.
-        scoring: A metric's name, a metric, or a callable `(estimator, X, y)`; or a list or a dict of them, whose
-            metrics share one prediction for each split. Losses are negated. By default, the estimator's `score`.
+        scoring: A metric's name, a metric, or a callable of `(estimator, X, y)` or `(y_true, y_pred)`; or a list or a
+            dict of them, whose metrics share one prediction for each split. Losses are negated, but a callable's
+            value is kept as it is. By default, the estimator's `score`.
         cv: A splitter, (train, test) pairs, or a number of folds (5 by default). A number means unshuffled folds that
             are stratified for a classifier, and that keep any `groups` whole.
         n_jobs: How many splits to run at once with joblib; -1 for one on each core.

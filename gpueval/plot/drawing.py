@@ -122,7 +122,7 @@ def cost(ax: Any, named: Mapping[Any, tuple[Curve, tuple[float, float]]], costs:
     return finish(ax, "Cost", across, "Total cost", legend=True)
 
 
-def calibration(ax: Any, named: Mapping[Any, np.ndarray]) -> Any:
+def calibration(ax: Any, named: Mapping[Any, np.ndarray], of_top_class: bool = False) -> Any:
     """Each bin's dot has an area that grows with its mass, and the line is faint, because light bins are noisy."""
     top = 0.0
     for name, bins in named.items():
@@ -134,6 +134,8 @@ def calibration(ax: Any, named: Mapping[Any, np.ndarray]) -> Any:
     guide(ax, [0, 1], [0, 1], "calibrated")
     limits = np.multiply(_UNIT, 1.1 * top if 0 < top < 0.5 else 1)  # closer in, for a rare event
     ax.set(xlim=limits, ylim=limits)
+    if of_top_class:
+        return finish(ax, "Calibration of the top class", "Mean probability", "Share that is right", legend=True)
     return finish(ax, "Calibration", "Mean predicted probability", "Observed rate", legend=True)
 
 

@@ -255,6 +255,8 @@ def calibration(
     ax: "Axes | None" = None,
     n_bins: int = 10,
     strategy: BinStrategy = "uniform",
+    bin_edges: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
     from_logits: bool = False,
@@ -262,11 +264,14 @@ def calibration(
     """The observed rate against the mean probability in each bin. For rare events, use `strategy="quantile"`.
 
     Args:
-        y_true: The true labels, of two classes, shape (n,).
-        y_pred: The positive class's scores, or `{name: scores}` for several models.
+        y_true: The true labels, shape (n,).
+        y_pred: The positive class's scores; or a column for each class, to chart the top class; or `{name: scores}`
+            for several models.
         ax: Where to draw. By default, a new figure.
         n_bins: The number of bins. A probability on an edge is in the lower one.
-        strategy: "uniform" for bins of equal width, or "quantile" for bins of equal mass.
+        strategy: "uniform" for bins of equal width, or, with one score a row, "quantile" for bins of equal mass.
+        bin_edges: In place of those two: the edges, ascending from 0 to 1.
+        labels: The classes. Score columns follow their order, unless a frame names them. By default, they ascend.
         pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
         sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
         from_logits: Whether scores are logits rather than probabilities. This is never guessed.
@@ -279,10 +284,11 @@ def calibration(
         array([0.5, 1. ])
     """
     with _models(
-        "ece", y_true, y_pred, pos_label=pos_label, sample_weight=sample_weight, from_logits=from_logits
+        "ece", y_true, y_pred, labels=labels, pos_label=pos_label, sample_weight=sample_weight, from_logits=from_logits
     ) as models:
-        named = {name: calibration_bins(rows, n_bins, strategy) for name, rows in models.items()}
-    return drawing.calibration(axes_for(ax)[0], named)
+        named = {name: calibration_bins(rows, n_bins, strategy, bin_edges) for name, rows in models.items()}
+        of_top_class = any(rows.task.kind == "multiclass" for rows in models.values())
+    return drawing.calibration(axes_for(ax)[0], named, of_top_class)
 
 
 def _side_by_side(ax: Any, named: dict[Any, Any], draw: Callable[..., Any], *options: Any) -> Any:

@@ -36,7 +36,8 @@ def _drawings(contents: Contents) -> Iterator[Callable[[Any], Any]]:
         yield partial(drawing.roc, named=curves("curve", "roc_auc"))
         yield partial(drawing.precision_recall, named=curves("curve", "average_precision"))
     if "calibration" in details:
-        yield partial(drawing.calibration, named={name: one.details["calibration"] for name, one in models})
+        bins = {name: one.details["calibration"] for name, one in models}
+        yield partial(drawing.calibration, named=bins, of_top_class=contents.task.kind == "multiclass")
     if (groups := shown_groups(contents)) and (keys := groups[0][1].scalars):
         named = {name: np.array([_with_interval(x.models[name], keys[0]) for _, x in groups]).T for name, _ in models}
         title = "By group" if len(groups) == len(contents.grouping.names) else f"The {len(groups)} largest groups"  # type: ignore[union-attr]

@@ -26,7 +26,7 @@ _DEFAULTS = {
         ["accuracy", "precision", "recall", "f1", "mcc"],
     ),
     "multiclass": (
-        ["roc_auc", "log_loss"],
+        ["roc_auc", "log_loss", "ece"],
         ["accuracy", "balanced_accuracy", "precision_macro", "recall_macro", "f1_macro", "mcc"],
     ),
     "multilabel": (["roc_auc", "average_precision", "log_loss"], ["f1_micro", "f1_macro", "accuracy", "hamming_loss"]),

@@ -10,7 +10,6 @@ from gpueval.backends.ordered import ROUNDING
 from gpueval.checks import listed, quietly, warn
 from gpueval.inputs.labels import plain_labels
 from gpueval.metrics.areas import area_under_roc
-from gpueval.metrics.calibration import calibration_bins
 from gpueval.metrics.class_ratios import PRECISION, RECALL, f_ratio, several_ratios
 from gpueval.metrics.gains import gains_and_steps
 from gpueval.plot.thinning import curve_marks, thinned
@@ -72,8 +71,8 @@ def _details(plan: Plan, summaries: Summaries) -> dict[str, Any]:
             ratios = [(ratio, np.nan) for ratio in (PRECISION, RECALL, f_ratio(1))]
             columns = several_ratios(summaries, ratios, None, None, None)
             details["classes"] = dict(zip(("precision", "recall", "f1", "support"), columns, strict=True))
-    if bins := [recipe.n_bins for recipe in recipes.values() if isinstance(recipe, CalibrationBins)]:
-        details["calibration"] = np.array(calibration_bins(summaries, min(bins)))
+    if bins := [recipe for recipe in recipes.values() if isinstance(recipe, CalibrationBins)]:
+        details["calibration"] = np.array(summaries.counts(min(bins, key=lambda recipe: recipe.n_bins)))
     if "errors" in recipes and task.width == 1:
         errors = summaries.ranking("errors").only
         details["error_curve"] = thinned(errors)

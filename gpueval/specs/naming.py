@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import pickle
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from gpueval.inputs.arrays import on_host
+from gpueval.inputs.task import Task
+from gpueval.specs.plain_function import PlainFunction, spec_of
 from gpueval.specs.spec import REQUIRED, SPECS, MetricSpec
 from gpueval.typing import Label
 
@@ -31,6 +34,8 @@ class Metric:
     options: Mapping[str, Any] = field(default_factory=dict)
     pos_label: Label | None = None
     remake: Callable[[], Metric] | None = None  # of a user's own metric, which no name can look up
+    fingerprint: Callable[[Task], str] | None = None  # tells a user's functions apart in stored states
+    needs_rows: bool = False  # is it a plain function, which no summary can stand in for?
 
     @property
     def greater_is_better(self) -> bool | None:
@@ -55,10 +60,29 @@ class Metric:
         return f"metric({self.spec.name!r}{''.join(f', {name}={x!r}' for name, x in self._all_options.items())})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.remake or partial(metric, self.name, **self._all_options), ()
+        if self.remake is None:
+            return partial(metric, self.name, **self._all_options), ()
+        return _explained(self.remake, self.name), ()
 
 
-MetricLike: TypeAlias = str | Metric
+def _explained(remake: Callable[[], Metric], name: str) -> Callable[[], Metric]:
+    """`remake`; or, if `pickle` will refuse it, the same under a name that says what to do, which its error quotes.
+
+    Raising here instead would also stop `copy.deepcopy` and cloudpickle, which can take any function.
+    """
+    try:
+        pickle.dumps(remake)
+    except (pickle.PicklingError, AttributeError, TypeError):
+
+        def local() -> Metric:
+            return remake()
+
+        local.__qualname__ = f"<locals>.{name}: define its functions at the top of a module, or save state_dict()"
+        return local
+    return remake
+
+
+MetricLike: TypeAlias = str | Metric | PlainFunction
 MetricsLike: TypeAlias = MetricLike | Iterable[MetricLike] | Mapping[str, MetricLike]
 
 
@@ -94,13 +118,26 @@ def _owned(name: str, value: Any) -> Any:
     return on_host(name, value).copy()[()] if hasattr(value, "__dlpack__") else copy.deepcopy(value)
 
 
-def metric(name: str, **options: object) -> Metric:
+def key_of(function: object, otherwise: str) -> str:
+    """The key in results of a metric that is made from a user's function."""
+    function = function.func if isinstance(function, partial) else function
+    return getattr(function, "__name__", "<lambda>").replace("<lambda>", otherwise)
+
+
+def _of_function(function: PlainFunction, greater_is_better: Any = None, **options: object) -> Metric:
+    key, remake = key_of(function, "function"), partial(_of_function, function, greater_is_better, **options)
+    return Metric(key, spec_of(partial(function, **options), key, greater_is_better), remake=remake, needs_rows=True)
+
+
+def metric(name: str | PlainFunction, **options: object) -> Metric:
     """A named metric with options, for wherever a name goes.
 
     Args:
         name: The name of the metric's function less "_score", such as "roc_auc"; a short name, such as "rmse"; or
-            either with an average, such as "f1_macro"; or a retrieval metric with its k, such as "recall@10".
-        **options: The options of that function, such as `beta`, and `pos_label`. They are copied.
+            either with an average, such as "f1_macro"; or a retrieval metric with its k, such as "recall@10". Or a
+            plain function `f(y_true, y_pred)`, for where all the rows are at hand.
+        **options: The options of that function, such as `beta`, and `pos_label`. They are copied. With a plain
+            function, `greater_is_better` gives its direction, for scorers and verdicts.
 
     Returns:
         The metric, for `Evaluator`, `evaluate`, intervals, tests and scorers.
@@ -109,6 +146,8 @@ def metric(name: str, **options: object) -> Metric:
         >>> metric("fbeta_macro", beta=2)
         metric('fbeta', average='macro', beta=2)
     """
+    if callable(name):
+        return _of_function(name, **{key: _owned(key, value) for key, value in options.items()})
     if not (parsed := _parse(str(name))):
         raise _unknown(str(name))
     spec, implied = parsed
@@ -128,8 +167,8 @@ def metric(name: str, **options: object) -> Metric:
 def resolve(name: MetricLike) -> Metric:
     if isinstance(name, Metric):
         return name
-    if not isinstance(name, str):
-        raise ValueError(f"A metric is a name, gpueval.metric(...) or gpueval.mean_metric(...); got {name!r}.")
+    if not (isinstance(name, str) or callable(name)):
+        raise ValueError(f"A metric is a name, gpueval.metric(...) or the like, or a function; got {name!r}.")
     return metric(name)
 
 

@@ -81,7 +81,7 @@ class Scorer:
         """The metric of an estimator's predicted labels or values. `known` are the classes that it has seen."""
         given = Arguments(y, {None: ("y_pred", y_pred)}, sample_weight=sample_weight)
         if self.metric.spec.reads == "values":
-            return self._value(self.metric, given._replace(task="regression"))
+            return self._value(self.metric, given if self.metric.needs_rows else given._replace(task="regression"))
         chosen, classes = self.metric, known and _with_unseen(known, y)
         if chosen.pos_label is not None:  # as in the metric's function, it is an option of the formula
             options = {"pos_label": chosen.pos_label} if "pos_label" in chosen.spec.options else {}
@@ -136,7 +136,7 @@ def scorer(name: MetricLike, **options: object) -> Scorer:
 
     Args:
         name: A metric's name, or `gpueval.metric(...)`. The name of a loss may begin with "neg_".
-        **options: The metric's options, and `pos_label`.
+        **options: The metric's options, and `pos_label`. A plain function needs `greater_is_better`.
 
     Returns:
         A function of `(estimator, X, y, sample_weight=None)`. Greater is better, so a loss is negated. A class that
@@ -150,6 +150,8 @@ def scorer(name: MetricLike, **options: object) -> Scorer:
         -2.0
     """
     if not isinstance(name, str):
+        if callable(name):
+            return Scorer(metric(name, **options))
         if options:
             raise ValueError("Give the options to gpueval.metric, not beside it.")
         return Scorer(resolve(name))

@@ -44,19 +44,25 @@ def _merged_runs(metrics: MetricSet) -> tuple[bool, ...]:
 
 
 class _Model:
-    def __init__(self, metrics: Metrics, predictions: Predictions, unit: Array) -> None:
+    def __init__(self, metrics: Metrics, predictions: Predictions, unit: Array, weighted: bool) -> None:
         backend, task, classes, rows = predictions[:4]
         self.predictions, self.backend, self.rows, self.unit = predictions, backend, rows, unit
         strict = {key: _strict(metric, task.kind) for key, metric in metrics.items()}
         plan_of = MetricSet(strict, task, classes).plan_of
         # One sort cannot serve every resample where the groups, or the weights of pairs of classes, change with it.
-        again = {key: x for key, x in strict.items() if x.spec.needs_groups or "pairs" in plan_of(key).recipes}
+        again = {
+            key: x
+            for key, x in strict.items()
+            if x.spec.needs_groups or x.needs_rows or "pairs" in plan_of(key).recipes
+        }
         self.shared = MetricSet({key: x for key, x in strict.items() if key not in again}, task, classes)
         self.again = MetricSet(again, task, classes)
         self.resampled = Resampled(
             self.shared.plan, backend, rows._replace(group=None), unit, _merged_runs(self.shared)
         )
         self.nested = bool(again) and rows.group is not None and unit is not None and self._groups_are_within_clusters()
+        # A plain function need not take weights, unless the caller gave some.
+        self.repeats_rows = self.nested or (not weighted and any(x.needs_rows for x in again.values()))
 
     def _groups_are_within_clusters(self) -> bool:
         backend, xp, group = self.backend, self.backend.xp, self.rows.group
@@ -65,15 +71,16 @@ class _Model:
 
     def _drawn(self, count: Array) -> Rows:
         backend, xp, rows = self.backend, self.backend.xp, self.rows
-        if not self.nested:
+        if not self.repeats_rows:
             return rows._replace(weight=count if rows.weight is None else count * backend.ops.wide(rows.weight))
-        # Each copy of a cluster brings groups of its own, as another cluster would.
         count = xp.astype(count, xp.int64)
         stops = backend.cumulative(count)
         place = backend.ranges([0], [int(stops[-1])])
         index = xp.searchsorted(stops, place, side="right")
         y_true, y_pred, weight, _, group = (None if x is None else backend.take(x, index) for x in rows[:5])
-        return Rows(y_true, y_pred, weight, group=group + (backend.take(stops, index) - place) * rows.shape[0])
+        if self.nested:  # Each copy of a cluster brings groups of its own, as another cluster would.
+            group = group + (backend.take(stops, index) - place) * rows.shape[0]
+        return Rows(y_true, y_pred, weight, group=group)
 
     def __call__(self, counts: Array) -> dict[str, np.ndarray]:
         found = {key: as_array(value) for key, value in self.shared.results(self.resampled(counts)).items()}
@@ -112,8 +119,8 @@ def resample(
         draws, unit = Draws(backend, seed, len(names)), xp.astype(codes, xp.int64, copy=False)
     else:
         draws = Draws(backend, seed, first.size, first.rows.weight if frequencies else None)
-    keeps_weights = unit is not None or not frequencies
-    models = {name: _Model(metrics, _for_resampling(x, keeps_weights), unit) for name, x in by_model.items()}
+    keeps_weights, weighted = unit is not None or not frequencies, first.rows.weight is not None
+    models = {name: _Model(metrics, _for_resampling(x, keeps_weights), unit, weighted) for name, x in by_model.items()}
 
     def of_chunk(resamples: range) -> Samples:
         counts = draws(resamples)

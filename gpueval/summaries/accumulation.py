@@ -108,6 +108,7 @@ class Accumulation:
             lambda key: self.scores[key].ranking(self.plan.classes, not self.weighted),
             integer_mass=not self.weighted,
             ignored=self.ignored,
+            each_group=lambda formula: self.by_group(self.group_keys()).apply(formula),
         )
 
     def by_group(self, ids: np.ndarray) -> ByGroup:

@@ -41,7 +41,8 @@ class ByGroup:
     def apply(self, formula: Formula) -> Any:
         """The formula's result, with a first axis of groups. Large tables are filled a few groups at a time."""
         plan, ids = self.plan, self.ids
-        if len(ids) * _cells(plan) <= _CELLS_AT_ONCE or (own := Plan(plan.task, plan.classes, [formula])).ranks:
+        own = None if len(ids) * _cells(plan) <= _CELLS_AT_ONCE else Plan(plan.task, plan.classes, [formula])
+        if own is None or own.ranks or own.asks_for_rows:
             return formula(self.together)
         table: Callable[[Any], Any] = self.table
         if "confusion" in own.recipes and plan.task.kind == "multiclass" and not own.asks_for_matrix:

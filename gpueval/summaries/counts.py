@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from gpueval.summaries.reading import Reading
 
 Pairs = list[tuple[Array, Array]]
 _SMALL_TABLE = 1 << 16
+_FEW_EDGES = 64  # Up to this many are compared with one by one, which a kernel can do.
 
 
 @dataclass(frozen=True)
@@ -157,25 +159,35 @@ class ClassMass(CountRecipe):
 
 @dataclass(frozen=True)
 class CalibrationBins(CountRecipe):
-    """Mass, positive mass and the sum of probabilities in each bin. A probability on an edge is in the lower bin."""
+    """Mass, positive mass and the sum of probabilities in each bin. A probability on an edge is in the lower bin.
+
+    In a multiclass task the probability is the top class's, and a row is positive if that class is right.
+    """
 
     n_bins: int
     edges: tuple[float, ...] | None = None  # the inner edges, if they are not evenly spaced
 
     @property
     def key(self) -> str:
-        return f"calibration_{self.n_bins}"
+        edges = "" if self.edges is None else f"_{zlib.crc32(repr(self.edges).encode()):08x}"
+        return f"calibration_{self.n_bins}{edges}"
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (3, self.n_bins)
 
     def pairs(self, xp: Any, reading: Reading) -> Pairs:
-        p, y, weight, n_bins = reading.probability, reading.y_true, reading.weight, self.n_bins
+        p, weight, n_bins = reading.probability, reading.weight, self.n_bins
+        if self.task.kind == "multiclass":
+            p, y = xp.max(p, axis=-1), xp.wide(reading.label == reading.decision)
+        else:
+            y = reading.y_true
         if self.edges is None:
             nearest = xp.floor(p * n_bins + 0.5)  # the nearest edge is then compared with exactly
             place = xp.astype(nearest - xp.wide(p <= nearest * (1 / n_bins)), xp.int64)
             place = xp.clip(place, 0, n_bins - 1)
+        elif n_bins <= _FEW_EDGES:
+            place = sum((xp.astype(p > edge, xp.int64) for edge in self.edges), xp.zeros_like(reading.label))
         else:
             place = xp.searchsorted(xp.asarray(self.edges, dtype=xp.float64, device=xp.device), p)
         if weight is not None:

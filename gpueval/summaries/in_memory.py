@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from gpueval.backends.ordered import Mass, Ordered
 from gpueval.backends.portable.blocks import presence
 from gpueval.inputs.arrays import is_sparse, no_rows, with_absent_rows
 from gpueval.inputs.classes import FEW_CLASSES, like_y_true
+from gpueval.inputs.decoding import as_given
+from gpueval.inputs.labels import Encoded
 from gpueval.inputs.predictions import Predictions
 from gpueval.inputs.task import Task
 from gpueval.summaries import sparse
@@ -19,7 +22,7 @@ from gpueval.summaries.by_group import ByGroup
 from gpueval.summaries.confusion import Agreement, Confusion, ConfusionRecipe, Counts
 from gpueval.summaries.counts import CalibrationBins, CountRecipe
 from gpueval.summaries.moments import Moment, MomentsRecipe, Term
-from gpueval.summaries.plan import Plan, Planned, TableRecipe
+from gpueval.summaries.plan import Formula, Plan, Planned, TableRecipe
 from gpueval.summaries.ranking import Ranking, mean_over_row_rankings, ranking_of
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
@@ -125,9 +128,27 @@ class InMemory(Summaries):
             counts = tuple(with_absent_rows(backend, mass, present, 0.0) for mass in counts)
         return backend.xp, Counts(*counts)
 
+    def _present(self, predictions: Predictions) -> Predictions:
+        """A resample gives the rows that it did not draw a weight of zero."""
+        backend, weight = self.backend, self.rows.weight
+        if weight is None:
+            return predictions
+        return predictions.subset(backend.nonzero(presence(backend.ops, weight=backend.widen_half(weight))))
+
+    def each_group(self, formula: Formula) -> Any:
+        if self.rows.group is None:
+            return super().each_group(formula)
+        codes, ids = self.backend.factorize(self.rows.group)
+        grouped = self._present(self.predictions.with_keys({"groups": Encoded(codes, np.arange(ids.shape[0]))}))
+        return InMemory(grouped).by_group(Plan(self.task, self.classes, [formula]), "groups").apply(formula)
+
+    def of_rows(self, function: Callable[..., float]) -> float:
+        return function(*as_given(self._present(self.predictions.with_keys({}))))
+
     def planned(self, plan: Plan) -> Planned:
         """The same, for several formulas that share their summaries: one pass for each of the plan's."""
-        return Planned(plan, self._table, self.ranking, integer_mass=self.rows.weight is None)
+        own: dict[str, Any] = {"each_group": self.each_group, "of_rows": self.of_rows}
+        return Planned(plan, self._table, self.ranking, integer_mass=self.rows.weight is None, **own)
 
     def by_group(self, plan: Plan, key: str) -> ByGroup:
         """The plan's summaries in each group of one of the predictions' `keys`. No row may be absent."""
@@ -142,4 +163,10 @@ class InMemory(Summaries):
         def ranked(source: str) -> Ranking:
             return ranking_of(backend, rows._replace(group=group), self.task, self.classes, source, len(names))
 
-        return ByGroup(plan, np.arange(len(names)), table, ranked, integer_mass=rows.weight is None)
+        def of_rows(function: Callable[..., float]) -> np.ndarray:
+            order, stops = backend.argsort(group), backend.to_host(backend.bincount(group, len(names))).cumsum()
+            ungrouped = self.predictions.with_keys({})
+            parts = (ungrouped.subset(order[start:stop]) for start, stop in pairwise([0, *stops.tolist()]))
+            return np.array([function(*as_given(part)) for part in parts])
+
+        return ByGroup(plan, np.arange(len(names)), table, ranked, integer_mass=rows.weight is None, of_rows=of_rows)

@@ -33,7 +33,7 @@ class Plan(Summaries):
     def __init__(self, task: Task, classes: Sequence[Any], formulas: Iterable[Formula]) -> None:
         self.task, self.classes = task, classes
         self.recipes: dict[str, Recipe] = {}
-        self.asks_for_matrix = False
+        self.asks_for_matrix = self.asks_for_rows = False
         with quietly(), np.errstate(all="ignore"):
             for formula in formulas:
                 formula(self)
@@ -64,11 +64,20 @@ class Plan(Summaries):
         self.recipes[source] = RankingRecipe(self.task, source)
         return Ranking(HOST, lambda j: joined(HOST, []), self.task, self.classes)
 
+    def each_group(self, formula: Formula) -> Any:
+        found = formula(self)
+        return tuple(np.asarray(x)[None] for x in found) if isinstance(found, tuple) else np.asarray(found)[None]
+
+    def of_rows(self, function: Callable[..., float]) -> float:
+        self.asks_for_rows = True
+        return np.nan
+
 
 class Planned(Summaries):
     """The summaries of a plan, each made on first use from `table(recipe)` or `ranked(key)`.
 
-    `integer_mass` says that no row had a weight. `ignored` is a class that averages leave out.
+    `integer_mass` says that no row had a weight. `ignored` is a class that averages leave out. A source that can
+    answer `each_group` or `of_rows` passes its own.
     """
 
     def __init__(
@@ -79,7 +88,10 @@ class Planned(Summaries):
         *,
         integer_mass: bool,
         ignored: int | None = None,
+        each_group: Callable[[Formula], Any] | None = None,
+        of_rows: Callable[[Callable[..., float]], Any] | None = None,
     ) -> None:
+        self._each_group, self._of_rows = each_group, of_rows
         self.plan, self.task, self.classes = plan, plan.task, plan.classes
         self.table, self.ranked, self.integer_mass, self.ignored = table, ranked, integer_mass, ignored
         self.made: dict[str, Any] = {}
@@ -108,3 +120,9 @@ class Planned(Summaries):
 
     def ranking(self, source: str = "scores") -> Ranking:
         return self._summary(source)
+
+    def each_group(self, formula: Formula) -> Any:
+        return (self._each_group or super().each_group)(formula)
+
+    def of_rows(self, function: Callable[..., float]) -> Any:
+        return (self._of_rows or super().of_rows)(function)

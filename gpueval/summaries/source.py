@@ -85,7 +85,15 @@ class Summaries:
         running = np.array([up_to(edge) for edge in [*edges, np.inf]])
         return np.diff(np.moveaxis(running, (0, 1), (-1, -2)), axis=-1, prepend=0)
 
-    # These two need the rows themselves.
+    def each_group(self, formula: Callable[["Summaries"], Any]) -> Any:
+        """The formula's result within each of the groups that came with the rows, along a first axis."""
+        raise ValueError("A mean over groups needs groups=, and cannot itself be broken down by group.")
+
+    # These need the rows themselves.
+
+    def of_rows(self, function: Callable[..., float]) -> Any:
+        """`function(y_true, y_pred, weights)`, with the caller's own labels."""
+        raise ValueError("A plain function needs all the rows at hand.")
 
     def over_rows(self, formula: Callable[[Ordered], Mass]) -> float:
         """The mean over multilabel rows of a formula of the ranking of each row's own scores."""

@@ -22,7 +22,18 @@ def labels(k, dtype, n=N, first=0):
 @pytest.mark.parametrize("n", [N, 200_001, 9001])
 @pytest.mark.parametrize(
     ("k", "dtype"),
-    [(2, bool), (2, "f2"), (3, "i1"), (10, "i8"), (15, "u1"), (16, "i1"), (63, "f4"), (64, "u2"), (255, "u1"), (256, "u1")],
+    [
+        (2, bool),
+        (2, "f2"),
+        (3, "i1"),
+        (10, "i8"),
+        (15, "u1"),
+        (16, "i1"),
+        (63, "f4"),
+        (64, "u2"),
+        (255, "u1"),
+        (256, "u1"),
+    ],
 )
 def test_counts_in_every_width(k, dtype, n):
     y, p, matrix = labels(k, dtype, n)

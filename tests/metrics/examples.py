@@ -38,7 +38,8 @@ def variants(task):
     more = {
         "cohen_kappa": [{"weights": "linear"}, {"weights": "quadratic"}],
         "roc_auc": [{"multi_class": "ovo"}] if task == "multiclass" else [{"max_fpr": 0.4}],
-        "expected_calibration_error": [{"strategy": "quantile", "n_bins": 4}],
+        "expected_calibration_error": [{"bin_edges": [0, 0.3, 0.5, 1]}]
+        + [{"strategy": "quantile", "n_bins": 4}] * (k == 2),
         "d2_tweedie": [{"power": 1.5}],
         "d2_pinball": [{"alpha": 0.8}],
     }

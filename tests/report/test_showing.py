@@ -114,7 +114,7 @@ def test_the_page_stands_alone_and_names_stay_text(report, tmp_path):
 @pytest.mark.parametrize(
     ("task", "charts"),
     [
-        ("multiclass", ["ROC, one against the rest", "Confusion matrix"]),
+        ("multiclass", ["Calibration of the top class", "ROC, one against the rest", "Confusion matrix"]),
         ("multilabel", ["ROC, one against the rest"]),
         ("regression", ["Absolute errors", "Residuals"]),
     ],

@@ -42,8 +42,8 @@ def evaluate(
     """The report of `gpueval.evaluate`, with its options, for Dask arrays and dataframe columns.
 
     It runs on the current Dask scheduler, and no task holds all the rows. Ranking is exact, by a shuffle on the score.
-    One-vs-one AUC is refused, as are multilabel ranking metrics averaged over samples. The collections are computed
-    more than once, so persist any that are costly.
+    One-vs-one AUC, Spearman's correlation and plain functions are refused, as are multilabel ranking metrics averaged
+    over samples. The collections are computed more than once, so persist any that are costly.
 
     Args:
         y_true: A Dask array, column or dataframe of labels or target values.
@@ -106,6 +106,8 @@ def evaluate(
     with releasing(), noting_warnings() as warnings:
         for name, model in models.items():
             own = with_confusions(MetricSet.of(chosen or default_metrics(models), model, bins), default=not chosen)
+            if paired := "pairs" in own.plan.recipes and [x for x in own.metrics if "pairs" in own.plan_of(x).recipes]:
+                raise ValueError(f"{paired[0]} needs all the rows on one machine, so it cannot be distributed.")
             made = OnePass(partitions, found, named[name][0], labels, own.plan, bins)
             summarised[name] = Summarised(own, made.summaries(), None if by is None else made.by_group("by"))
         contents = contents_of(summarised, found.rows, found.values.get("by"), category_orders(by))
@@ -125,6 +127,8 @@ def _refuse_what_needs_one_machine(task: str, metrics: Metrics, others: dict[str
         if type(value) is not type(in_memory[name].default) or value != in_memory[name].default:
             raise ValueError(f"{name} cannot be distributed. For intervals, give a sample of rows to gpueval.evaluate.")
     for metric in metrics.values():
+        if metric.needs_rows:
+            raise ValueError(f"{metric.name} is a plain function, which needs all the rows on one machine.")
         if task == "multiclass" and metric.option("multi_class", task) == "ovo":
             raise ValueError(f"{metric.name} with multi_class='ovo' cannot be distributed. Use one-vs-rest.")
         if metric.spec.reads == "scores" and task == "multilabel" and metric.option("average", task) == "samples":

@@ -18,7 +18,7 @@ from gpueval.integrations.dask.survey import Survey
 from gpueval.summaries.by_group import ByGroup
 from gpueval.summaries.counts import CountRecipe
 from gpueval.summaries.moments import Moment, Term
-from gpueval.summaries.plan import Plan, Planned
+from gpueval.summaries.plan import Formula, Plan, Planned
 from gpueval.summaries.ranking import Ranking, RankingRecipe
 from gpueval.summaries.source import Summaries
 
@@ -27,8 +27,16 @@ class OnePass:
     """Everything in a plan. Tables and histograms are merged in a tree; exact rankings wait in sorted runs."""
 
     def __init__(
-        self, partitions: Partitions, survey: Survey, argument: str, labels: Any, plan: Plan, bins: int | None
+        self,
+        partitions: Partitions,
+        survey: Survey,
+        argument: str,
+        labels: Any,
+        plan: Plan,
+        bins: int | None,
+        tables_by: str = "by",
     ) -> None:
+        self.another = partial(OnePass, partitions, survey, argument, labels, bins=bins)
         self.plan, self.integer_mass = plan, "sample_weight" not in survey.values
         self.keys = {name: survey.values[name] for name in KEYS if name in survey.values}
         ranked = {key: one for key, one in plan.recipes.items() if isinstance(one, RankingRecipe) and bins is None}
@@ -36,7 +44,7 @@ class OnePass:
         tables.recipes = {key: recipe for key, recipe in plan.recipes.items() if key not in ranked}
         self.sizes = Sizes.of(survey.rows, wide=not self.integer_mass), Sizes.of(survey.rows, wide=True)
         strides = self.sizes[0].stride, self.sizes[1].stride
-        summariser = Summariser(argument, labels, tables, self.keys, bins, tuple(ranked.values()), strides)
+        summariser = Summariser(argument, labels, tables, self.keys, bins, tuple(ranked.values()), strides, tables_by)
         names, parts = summariser.run_names(), partitions.map("summarise", summariser)
         self.exact, self.runs = bool(ranked), dict[RunName, tuple[Parts, Sequence[Marks]]]()
         if ranked:
@@ -50,7 +58,13 @@ class OnePass:
 
     def summaries(self) -> Planned:
         merged = self.accumulation.summaries()
-        return Planned(self.plan, merged.table, self._ranked(merged, None), integer_mass=self.integer_mass)
+        ranked = self._ranked(merged, None)
+        return Planned(self.plan, merged.table, ranked, integer_mass=self.integer_mass, each_group=self._each_group)
+
+    def _each_group(self, formula: Formula) -> Any:
+        """This takes a pass of its own, since the tables of the first are kept apart by other groups."""
+        plan = Plan(self.plan.task, self.plan.classes, [formula])
+        return self.another(plan, tables_by="groups").by_group("groups").apply(formula)
 
     def by_group(self, key: str) -> ByGroup:
         merged = self.accumulation.by_group(ids := np.arange(len(self.keys[key])))

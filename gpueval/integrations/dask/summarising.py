@@ -35,6 +35,7 @@ class Summariser:
     bins: int | None = None
     ranked: tuple[RankingRecipe, ...] = ()
     strides: tuple[int, int] = (1, 1)  # rows for each mark, in runs with no groups and with groups
+    tables_by: str = "by"  # the argument whose groups the state of `plan` keeps apart
 
     def run_names(self) -> list[RunName]:
         columns = range(self.plan.task.columns)
@@ -46,7 +47,7 @@ class Summariser:
         with backend_of(partition) as backend:
             if len(partition["y_true"]) and ((kept := weighted_rows(backend, partition)) is None or kept.shape[0]):
                 rows, codes = self._read(backend, partition)
-                accumulation.add(backend, rows._replace(group=codes.get("by")), self.plan.task.hard)
+                accumulation.add(backend, rows._replace(group=codes.get(self.tables_by)), self.plan.task.hard)
                 for recipe in self.ranked:
                     runs |= _runs(backend, recipe, rows, codes)
             marks = [run.marks(self.strides[name.key is not None]) for name, run in runs.items()]
