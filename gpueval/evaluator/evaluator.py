@@ -1,10 +1,10 @@
 """The `Evaluator`."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from gpueval.backends import locate
+from gpueval.backends import Rows, locate
 from gpueval.checks import noting_warnings, require_count, require_option
 from gpueval.evaluator import migration
 from gpueval.evaluator import state as stored
@@ -125,6 +125,7 @@ class Evaluator:
         empty = Setup(metrics, task, self.num_classes is not None, ignore, self.bins, self.capacity).empty(width)
         self._held = AllBatches(empty) if self.window is None else Window(empty, self.window)
         self._lock = threading.RLock()
+        self._trim: Callable[[Rows], Rows] | None = None  # A trainer's way to cut its padding off the next batches.
 
     def _like(self, **settings: Any) -> Self:
         """An empty evaluator like this one, but for some settings."""
@@ -177,6 +178,9 @@ class Evaluator:
                     tally.widen(task.width)
                 if self.means or means:
                     supplied = supplied_rows(backend, tally.metrics.task, batch.rows, self.means, means)
+                if trim := self._trim:
+                    batch = batch._replace(rows=trim(batch.rows))
+                    supplied = supplied and {key: trim(rows) for key, rows in supplied.items()}
                 try:
                     tally.add(backend, batch, supplied)
                 except ValueError as error:

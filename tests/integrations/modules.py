@@ -5,6 +5,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
+from gpueval import Evaluator
+
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
 
 
@@ -36,6 +38,53 @@ class Passing(lightning.LightningModule):
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)
+
+
+class Training(Passing):
+    """It makes its own evaluators, and gives the mean of its inputs as its loss."""
+
+    def __init__(self, window=None):
+        super().__init__(Evaluator("roc_auc", task="binary", from_logits=True))
+        self.train_evaluator = Evaluator("roc_auc", task="binary", from_logits=True, means=["loss"], window=window)
+
+    def training_step(self, batch):
+        self.train_evaluator.update(batch[1], batch[0], means={"loss": batch[0].mean()})
+        return super().training_step(batch)
+
+
+class Resumable:
+    """A loader that goes on from where a checkpoint left it."""
+
+    def __init__(self, batches):
+        self.batches, self.done, self.skipped = list(batches), 0, 0
+
+    def __len__(self):
+        return len(self.batches)
+
+    def __iter__(self):
+        self.done, self.skipped = self.skipped % len(self), 0
+        for batch in self.batches[self.done :]:
+            self.done += 1
+            yield batch
+
+    def state_dict(self):
+        return {"done": self.done}
+
+    def load_state_dict(self, state):
+        self.skipped = state["done"]
+
+
+class Recording(lightning.pytorch.loggers.Logger):
+    name, version = "recording", 0
+
+    def __init__(self):
+        self.rows = []
+
+    def log_metrics(self, metrics, step=None):
+        self.rows.append((step, dict(metrics)))
+
+    def log_hyperparams(self, *args, **kwargs):
+        pass
 
 
 def classifier(num_labels=2, **config):

@@ -1,0 +1,42 @@
+"""Two processes train, and then resume from the middle of the epoch. The argument is a folder for what they find."""
+
+import multiprocessing
+import os
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+import lightning
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+
+from gpueval.integrations.lightning import EvaluatorCallback
+from tests.integrations.modules import QUIET, Resumable, Training, loader
+
+
+def run(rank, folder):
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1")
+    os.environ.update(GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
+    torch.distributed.init_process_group("gloo", (folder / "store").as_uri(), timedelta(seconds=60), 2, rank)
+    found = []
+    for resume in (None, folder / "step=3.ckpt"):
+        os.environ["WORLD_SIZE"] = "2"  # A trainer removes it.
+        callbacks = [EvaluatorCallback("train_evaluator", train=True, every=2), EvaluatorCallback("evaluator")]
+        callbacks.append(ModelCheckpoint(folder, "{step}", every_n_train_steps=3, save_top_k=-1))
+        trainer = lightning.Trainer(devices=2, strategy="ddp", max_epochs=1, callbacks=callbacks, **QUIET)
+        trainer.fit(Training(), Resumable(loader(40, sampler=range(rank, 40, 2))), loader(13), ckpt_path=resume)
+        found.append({key: float(value) for key, value in trainer.callback_metrics.items()})
+    torch.save(found, folder / f"{rank}.pt")
+    torch.distributed.barrier()
+
+
+if __name__ == "__main__":
+    processes = [
+        multiprocessing.get_context("fork").Process(target=run, args=(rank, Path(sys.argv[1]))) for rank in (0, 1)
+    ]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join(80)
+        process.kill()
+    sys.exit(any(process.exitcode != 0 for process in processes))
