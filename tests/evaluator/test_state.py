@@ -1,11 +1,18 @@
 """Saved state: it loads anywhere and in later releases, and anything else is refused."""
 
 import copy
+import enum
+import io
 import json
 import pickle
+import uuid
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gpueval
@@ -160,3 +167,55 @@ def test_a_version_1_pickle_opens():
     expected = {"f2": 0.5, "dice": 0.5, "auc": 0.5, "ece": 0.2, "own": (0.5**3 + 0.55**3 + 0.75**3) / 4}
     assert loaded.compute() == pickle.loads(pickle.dumps(loaded)).compute() == pytest.approx(expected)
     assert [group["dice"] for group in loaded.report().groups.values()] == [0, 1]
+
+
+class Colour(enum.Enum):
+    RED = "red"
+
+
+NAMES = [
+    *("text", b"", b"\xff", None, 2**70, 0.5, ("a", 1), Colour.RED, Decimal("1.10"), Fraction(1, 3), uuid.UUID(int=7)),
+    *(date(2020, 2, 29), datetime(2020, 1, 2, 3, tzinfo=UTC), time(3, 4), timedelta(-1, 2, 3), Path("a/b")),
+    *((date(2020, 1, 1), Decimal(2), ("x", None)), np.datetime64(1, "ns"), np.timedelta64(1, "ns"), np.str_("np")),
+    *(pd.Timestamp(1, tz="Europe/Paris"), pd.Period("2020Q2"), pd.Interval(0, 0.5), pd.Timedelta(days=1)),
+]
+
+
+def through_torch(state):
+    torch = pytest.importorskip("torch")
+    torch.save({"evaluator": state}, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()))["evaluator"]
+
+
+@pytest.mark.parametrize("task", WIDTHS)
+@pytest.mark.parametrize("window", [None, 2])
+def test_torch_loads_a_state_with_its_defaults(task, window):
+    rows, metrics = data(task), streamable(task, grouped=False)
+    source, loaded = (evaluator(task, metrics, window=window) for _ in range(2))
+    loaded.load_state_dict(through_torch(source.state_dict()))
+    source.update(*rows[:2])
+    loaded.load_state_dict(through_torch(source.state_dict()))
+    np.testing.assert_equal(loaded.compute(), source.compute())
+
+
+@pytest.mark.parametrize("name", NAMES, ids=repr)
+def test_torch_loads_any_group_name_and_heading(name):
+    groups, frame = np.empty(1, object), pd.DataFrame([[1.0, 2.0]], columns=pd.Index([name, "z"], tupleize_cols=False))
+    groups[0] = name
+    source, loaded = (Evaluator(gpueval.metric("mae", multioutput="raw_values"), task="regression") for _ in range(2))
+    source.update(frame * 0, frame, groups=groups)
+    loaded.load_state_dict(through_torch(source.state_dict()))
+    assert list(loaded.report().groups) == list(source.report().groups)
+    loaded.update(frame.iloc[:, ::-1] * 0, frame.iloc[:, ::-1] * 3, groups=groups)
+    assert [group["mae"].tolist() for group in loaded.report().groups.values()] == [[2, 4]]
+
+
+def test_a_version_1_state_is_saved_again_for_torch():
+    state, metrics = saved("binary grouped"), streamable("binary", grouped=True)
+    first, second = (evaluator("binary", {key: metrics[key] for key in state["config"]["metrics"]}) for _ in range(2))
+    first.load_state_dict(state)
+    second.load_state_dict(through_torch(first.state_dict()))
+    assert second.count == 45
+    state["arrays"]["confusion.table"].fill(7)
+    with pytest.raises(ValueError, match="damaged"):
+        first.load_state_dict(state)
