@@ -98,7 +98,8 @@ class GroupIds:
         self.orders: Orders = ()  # of the latest batch
 
     def _id_of(self, key: Any) -> int:
-        if isinstance(key, Number) and _LEAST_INTEGER <= key < 2**63 and key == int(key):  # type: ignore[call-overload,operator]
+        is_number = isinstance(key, Number) and not isinstance(key, np.timedelta64)
+        if is_number and _LEAST_INTEGER <= key < 2**63 and key == int(key):  # type: ignore[call-overload,operator]
             return int(key)  # type: ignore[call-overload]
         return self.named.setdefault(key, _FIRST_NAMED + len(self.named))
 

@@ -109,7 +109,7 @@ def _dictionary(name: str, x: Any) -> tuple[np.ndarray, np.ndarray | None]:
 
 def _fit_a_dtype(values: np.ndarray, has_gaps: bool) -> bool:
     """Are these objects numbers that int64, or else float64, holds without merging any two?"""
-    if not all(isinstance(value, (Number, np.bool_)) for value in values):
+    if not all(isinstance(value, (Number, np.bool_)) and not isinstance(value, np.timedelta64) for value in values):
         return False
     integers = not has_gaps and all(isinstance(value, (int, np.integer)) for value in values)
     return all(isinstance(value, float) or abs(value) < (2**63 if integers else EXACT_INTEGERS) for value in values)

@@ -4,6 +4,7 @@ import itertools
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -79,13 +80,15 @@ def test_an_interrupt_leaves_all_or_nothing_or_else_later_calls_raise(name, grou
     after, kept = outcome(finished), 0
     for place in itertools.count():
         evaluator, other = made(1), made(2)
-        if not interrupted(lambda: CALLS[name](evaluator, other, grouped), place):  # noqa: B023
+        if not interrupted(partial(CALLS[name], evaluator, other, grouped), place):
             break
         try:
             assert outcome(evaluator) in (before, after), place
             kept += 1
         except RuntimeError:
-            for later in (evaluator.compute, evaluator.state_dict, lambda: add(evaluator, np.asarray, 1, grouped)):  # noqa: B023
+            # A window takes further batches, and recovers when the spoiled one leaves.
+            update = [] if window else [partial(add, evaluator, np.asarray, 1, grouped)]
+            for later in (evaluator.compute, evaluator.state_dict, *update):
                 with pytest.raises(RuntimeError, match="interrupted"):
                     later()
             evaluator.load_state_dict(state)
