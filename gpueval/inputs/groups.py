@@ -99,8 +99,8 @@ class GroupIds:
 
     def _id_of(self, key: Any) -> int:
         is_number = isinstance(key, Number) and not isinstance(key, np.timedelta64)
-        if is_number and _LEAST_INTEGER <= key < 2**63 and key == int(key):  # type: ignore[call-overload,operator]
-            return int(key)  # type: ignore[call-overload]
+        if is_number and _LEAST_INTEGER <= key < 2**63 and key == int(key):
+            return int(key)
         return self.named.setdefault(key, _FIRST_NAMED + len(self.named))
 
     def ids(self, backend: Backend, groups: Any) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from lightning.fabric.utilities.distributed import DistributedSamplerWrapper
 from torch.utils.data import BatchSampler, DistributedSampler
 
-from gpueval.backends.rows import ROW_ARRAYS, Rows
+from gpueval.backends.rows import ROW_ARRAYS, Array, Rows
 from gpueval.integrations.torch import padding_mask
 
 _PAD_AT_THE_END = (DistributedSampler.__iter__, DistributedSamplerWrapper.__iter__)
@@ -24,7 +24,8 @@ class Padded(NamedTuple):
                 f"The last of this batch's {self.samples} samples is padding, but y_true has {rows.shape[0]} rows. "
                 f"Keep the batch as the first axis. Or: {_ADVICE}"
             )
-        kept = [None if x is None else x[: self.samples - 1, ...] for x in rows[:ROW_ARRAYS]]
+        arrays: tuple[Array, ...] = rows[:ROW_ARRAYS]
+        kept = [None if x is None else x[: self.samples - 1, ...] for x in arrays]
         return Rows._make((*kept, *rows[ROW_ARRAYS:]))
 
 

@@ -10,6 +10,7 @@ import lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 
+from gpueval import Evaluator
 from gpueval.integrations.lightning import EvaluatorCallback
 from tests.integrations.modules import QUIET, Resumable, Training, loader
 
@@ -26,7 +27,10 @@ def run(rank, folder):
         trainer = lightning.Trainer(devices=2, strategy="ddp", max_epochs=1, callbacks=callbacks, **QUIET)
         trainer.fit(Training(), Resumable(loader(40, sampler=range(rank, 40, 2))), loader(13), ckpt_path=resume)
         found.append({key: float(value) for key, value in trainer.callback_metrics.items()})
-    torch.save(found, folder / f"{rank}.pt")
+    latest = Evaluator(["accuracy", "roc_curve"], task="binary", window=2, means=["loss"], sync=True)
+    for step in range(3 - rank):
+        latest.update([0, 1], [0.25, 0.375 * step], means={"loss": 10 * rank + step})
+    torch.save([*found, latest.compute(flat=True), latest.compute()["roc_curve"][1].tolist()], folder / f"{rank}.pt")
     torch.distributed.barrier()
 
 

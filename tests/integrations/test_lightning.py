@@ -240,7 +240,9 @@ def test_two_processes_train_and_resume(tmp_path):
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=180)
     assert done.returncode == 0, done.stderr
     for rank in (0, 1):
-        unbroken, resumed = torch.load(tmp_path / f"{rank}.pt")
+        unbroken, resumed, of_both_windows, tpr = torch.load(tmp_path / f"{rank}.pt")
+        assert of_both_windows == {"accuracy": 5 / 8, "loss": (1 + 2 + 10 + 11) / 4}
+        assert tpr == [0, 0.25, 0.75, 0.75, 1]
         for results in (unbroken, resumed):
             assert results.pop("val_roc_auc") == auc(13)
             assert results == trained(slice(40))

@@ -101,3 +101,9 @@ def test_a_failure_leaves_no_rows_behind():
     assert function(transformers.EvalPrediction(y, y)) == {"accuracy": 1}
     with pytest.raises(ValueError, match="axis of tokens"):
         compute_metrics(Evaluator(["accuracy"], task="binary"), shift=True)(transformers.EvalPrediction(y, y))
+
+
+@pytest.mark.parametrize("option", [{"window": 2}, {"means": ["loss"]}])
+def test_what_the_trainer_cannot_feed_is_refused(option):
+    with pytest.raises(ValueError, match="window and means"):
+        compute_metrics(Evaluator("accuracy", task="binary", **option))
