@@ -68,7 +68,7 @@ class Ordered:
 
     def sum(self, term: StepTerm) -> Mass:
         to_host = self.backend.to_host
-        return np.sum(self.map(lambda xp, steps: to_host(xp.sum(term(xp, steps), axis=-1))), axis=0)
+        return np.add.reduce(self.map(lambda xp, steps: to_host(xp.sum(term(xp, steps), axis=-1))))
 
     def sums(self, *terms: StepTerm) -> list[Mass]:
         """The `sum` of each term. A GPU takes them in one pass."""
@@ -205,7 +205,8 @@ def in_range(ordered: Ordered) -> Ordered:
     """`ordered` on a scale at which two of its masses can be multiplied. Only ratios of the masses are kept."""
     if ordered.integer_mass:
         return ordered
-    return Rescaled(ordered) if np.any(np.abs(np.frexp(ordered.positives + ordered.negatives)[1]) > 200) else ordered
+    exponent = np.frexp(ordered.positives + ordered.negatives)[1]
+    return Rescaled(ordered) if np.count_nonzero(abs(exponent) > 200) else ordered
 
 
 class StepTable(Ordered):

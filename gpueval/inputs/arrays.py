@@ -174,6 +174,13 @@ def squeezed(name: str, x: Array) -> Array:
     return x[:, 0] if len(shape) == 2 and shape[1] == 1 else x
 
 
+def reordered(backend: Backend, x: Array, order: list[int] | None) -> Array:
+    """A matrix with its columns in this order."""
+    if order is None or order == list(range(x.shape[1])):
+        return x
+    return x[:, order] if is_sparse(x) else backend.xp.take(x, backend.asarray(np.array(order)), axis=1)
+
+
 def vector(name: str, x: Array) -> Array:
     x = squeezed(name, x)
     if x.ndim != 1:

@@ -4,9 +4,8 @@ It converts each argument, settles the task, lines up the shapes and the named c
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -18,29 +17,16 @@ from gpueval.inputs.arrays import (
     is_sparse,
     mismatch,
     numbers,
+    reordered,
     require_countable,
     sparse_indicator,
     squeezed,
 )
-from gpueval.inputs.headings import class_columns, headings_of, label_columns
+from gpueval.inputs.calls import Call, with_classes
+from gpueval.inputs.headings import headings_of, label_columns
 from gpueval.inputs.labels import as_objects, label_list, read_labels
 from gpueval.inputs.predictions import Argument, Expected, Predictions
-from gpueval.inputs.task import MULTILABEL, REGRESSION, Task
-
-
-class _Call(NamedTuple):
-    """The converted arguments of one call."""
-
-    backend: Backend
-    expected: Expected
-    kind: str
-    truth: Argument
-    models: list[Argument]
-    rows: list[Rows]  # for each model, with the labels as they were given
-    hard: list[bool]  # for each model, are its predictions labels?
-    labels: list[Any] | None
-    pos_label: Any
-    by_layout: bool  # has no value been looked at so far?
+from gpueval.inputs.task import MULTILABEL, REGRESSION
 
 
 def read(
@@ -62,16 +48,32 @@ def read(
     `y_preds` has each model under the name that errors give it. `group` is each row's group as an integer. `mask`, and
     the `headings` of earlier batches, are for a batch of a stream.
     """
-    tasks, numeric = expected.tasks, expected.is_batch or expected.tasks == REGRESSION
-    truth = _convert(backend, expected, expected.names[0], y_true, numeric)
-    numeric = numeric or expected.y_pred == "scores"
-    models = [_convert(backend, expected, name, x, numeric) for name, x in y_preds.items()]
+    call = lined_up(backend, expected, y_true, y_preds, sample_weight, labels, pos_label, mask, group, headings)
+    return [] if call is None else with_classes(call, guess)
+
+
+def lined_up(
+    backend: Backend,
+    expected: Expected,
+    y_true: Any,
+    y_preds: Mapping[str, Any],
+    sample_weight: Any,
+    labels: Any,
+    pos_label: Any,
+    mask: Any,
+    group: Array,
+    headings: list[Any] | None,
+) -> Call | None:
+    """All of `read` but finding the classes. An empty batch gives None."""
+    tasks, truth = expected.tasks, convert(backend, expected, expected.names[0], y_true, is_truth=True)
+    models = [convert(backend, expected, name, x) for name, x in y_preds.items()]
     if 0 in truth.values.shape and 0 in models[0].values.shape:
-        return []
+        return None
     if "ranking" in tasks and (len(tasks) == 1 or shapes.is_vector(truth.values) == shapes.is_vector(models[0].values)):
         if labels is not None or pos_label is not None:
             raise ValueError("A ranking task has no classes, so it takes neither labels nor pos_label.")
-        return _ranking(backend, truth, models, sample_weight, mask, group)
+        rows = _ranking(backend, truth, models, sample_weight, mask, group)
+        return Call(backend, expected, "ranking", truth, models, rows, [False] * len(rows), None, None, None, True)
     if is_sparse(y_true) or any(map(is_sparse, y_preds.values())):
         truth, *models = _sparse_or_dense(backend, expected, [truth, *models], stay=mask is None)
     weight = None if sample_weight is None else numbers(backend, "sample_weight", sample_weight)
@@ -98,21 +100,22 @@ def read(
         require_countable(backend, rows[0].weight)
 
     by_layout = not counts and (len(tasks) == 1 or (expected.y_pred != "either" and not expected.one_hot))
-    call = _Call(backend, expected, kind, truth, models, rows, hard, labels, pos_label, by_layout)
-    if kind == "binary":
-        return _binary(call, guess and expected.guess)
-    return _multiclass(call, guess and expected.guess) if kind == "multiclass" else _columns(call, headings)
+    return Call(backend, expected, kind, truth, models, rows, hard, labels, pos_label, headings, by_layout)
 
 
 # Arguments
 
 
-def _convert(backend: Backend, expected: Expected, name: str, x: Any, numeric: bool) -> Argument:
+def convert(backend: Backend, expected: Expected, name: str, x: Any, is_truth: bool = False) -> Argument:
+    """`y_true` or a model's predictions on the backend. They may have been converted for the host already."""
+    if type(x) is Argument:
+        return x._replace(values=backend.asarray(x.values))
     if type(x) is np.ndarray and x.dtype.kind in "biuf":
         values, names, headings = numbers(backend, name, x), None, None
     elif is_sparse(x) and x.shape[1:] not in ((), (1,)):
         return Argument(name, x)
     else:
+        numeric = expected.is_batch or expected.tasks == REGRESSION or (expected.y_pred == "scores" and not is_truth)
         values, names = (numbers(backend, name, x), None) if numeric else read_labels(backend, name, x)
         headings = headings_of(x)
     if expected.is_batch:
@@ -145,13 +148,7 @@ def _in_one_order(
         return sides, earlier
     like_y_true = {side.name: side.headings for side in sides if side.values.shape == sides[0].values.shape}
     orders, names = label_columns(like_y_true, labels, earlier)
-    return [side._replace(values=_reordered(backend, side.values, orders.get(side.name))) for side in sides], names
-
-
-def _reordered(backend: Backend, x: Array, order: list[int] | None) -> Array:
-    if order is None or order == list(range(x.shape[1])):
-        return x
-    return x[:, order] if is_sparse(x) else backend.xp.take(x, backend.asarray(np.array(order)), axis=1)
+    return [side._replace(values=reordered(backend, side.values, orders.get(side.name))) for side in sides], names
 
 
 def _from_one_hot(
@@ -171,7 +168,7 @@ def _from_one_hot(
 
 def _ranking(
     backend: Backend, truth: Argument, models: list[Argument], weight: Any, mask: Any, group: Array
-) -> list[Predictions]:
+) -> list[Rows]:
     """A matrix has a row for each query, and its relevances stay sparse. A vector or a column has one for each item."""
     if truth.names is not None:
         raise ValueError(f"{truth.name} is each item's relevance, so it must hold numbers, but it holds text.")
@@ -191,8 +188,7 @@ def _ranking(
     for model in sides[1:]:
         if model.values.shape != y_true.shape:
             raise mismatch((truth.name, model.name), y_true, model.values)
-        rows = Rows(y_true, model.values, weight, mask, group, cells, names=(truth.name, model.name))
-        found.append(Predictions(backend, Task("ranking", 1), range(1), rows, by_layout=True))
+        found.append(Rows(y_true, model.values, weight, mask, group, cells, names=(truth.name, model.name)))
     return found
 
 
@@ -302,99 +298,3 @@ def _advice(expected: Expected, kind: str, y_true: Array, y_pred: Array) -> str:
     if kind == "binary" and expected.y_pred != "labels":
         return f"Pass the positive class's score alone. {expected.advice}"
     return "Pass predicted labels, not scores."
-
-
-# Classes
-
-
-def _predictions(
-    call: _Call, classes: Sequence[Any], rows: list[Rows], observed: bool = False, first: int = 0, **more: Any
-) -> list[Predictions]:
-    expected, width = call.expected, len(classes)
-    return [
-        Predictions(
-            call.backend,
-            Task(call.kind, width, expected.from_logits, 0.5, hard, first, None, expected.raw_scores, observed),
-            classes,
-            own,
-            **more,
-        )
-        for own, hard in zip(rows, call.hard, strict=True)
-    ]
-
-
-def _exactly(find: Callable[[_Call, bool], list[Predictions]], call: _Call) -> Predictions:
-    return find(call, False)[0]
-
-
-def _with_codes(call: _Call, rows: list[Rows], codes: list[Array]) -> list[Rows]:
-    """The rows with the codes of `y_true`, and then of each model that holds labels."""
-    predicted = iter(codes[1:])
-    return [
-        Rows._make((codes[0], next(predicted) if hard else own.y_pred, *own[2:]))
-        for own, hard in zip(rows, call.hard, strict=True)
-    ]
-
-
-def _sides_with_labels(call: _Call) -> list[Argument]:
-    return [call.truth, *(model for model, hard in zip(call.models, call.hard, strict=True) if hard)]
-
-
-def _binary(call: _Call, guess: bool) -> list[Predictions]:
-    backend, expected, _, truth, models, rows, hard, labels, pos_label, _ = call
-    if expected.is_batch:
-        return _predictions(call, (0, 1), rows, by_layout=call.by_layout)
-    if guess and truth.names is None and labels is None and pos_label in (None, 1):
-        return _predictions(
-            call, (0, 1), rows, without_guess=partial(_exactly, _binary, call), by_layout=call.by_layout
-        )
-    weight = rows[0].weight
-    classes, codes = finding.binary_classes(backend, expected, _sides_with_labels(call), weight, labels, pos_label)
-    if expected.y_pred == "either" and not (expected.from_logits or expected.raw_scores):
-        now_hard = [own or finding.floats_are_labels(backend, x, classes) for x, own in zip(models, hard, strict=True)]
-        if now_hard != hard:
-            return _binary(call._replace(hard=now_hard), guess)
-    return _predictions(call, classes, _with_codes(call, rows, codes))
-
-
-def _multiclass(call: _Call, guess: bool) -> list[Predictions]:
-    backend, expected, _, _, models, rows, hard, labels, _, _ = call
-    classes: Sequence[Any]
-    if expected.is_batch:
-        classes = range(rows[0].width)  # of predicted labels, only the stream knows how many classes there are
-    elif span := expected.guess and hard[0] and _range(call, guess):
-        unseen = call.by_layout and guess and rows[0].weight is None and rows[0].shape[0] <= finding.FEW_ROWS
-        retry = partial(_exactly, _multiclass, call) if guess else None
-        return _predictions(call, span, rows, True, span.start, is_range=True, without_guess=retry, by_layout=unseen)
-    else:
-        scores = [model for model, own in zip(models, hard, strict=True) if not own]
-        classes, codes = finding.multiclass_classes(
-            backend, expected, _sides_with_labels(call), scores, rows[0].weight, labels
-        )
-        rows = _with_codes(call, rows, codes)
-    for place, model in enumerate(models):
-        if model.headings and not hard[place]:
-            order = class_columns(model.name, model.headings, classes)
-            rows[place] = rows[place]._replace(y_pred=_reordered(backend, rows[place].y_pred, order))
-    observed = not expected.is_batch and all(hard) and (not labels or expected.all_pairs)
-    return _predictions(call, classes, rows, observed, by_layout=call.by_layout and expected.is_batch)
-
-
-def _range(call: _Call, guess: bool) -> range | None:
-    backend, (rows,) = call.backend, call.rows
-    if (
-        call.truth.names is not None
-        or call.models[0].names is not None
-        or (call.labels and not call.expected.all_pairs)
-    ):
-        return None
-    if rows.weight is not None and not backend.extent(rows.weight)[0] > 0:
-        return None  # counting skips rows of zero weight, but their labels are classes all the same
-    return finding.range_of_labels(backend, rows, call.expected.all_pairs, guess)
-
-
-def _columns(call: _Call, headings: list[Any] | None) -> list[Predictions]:
-    kind, labels, width = call.kind, call.labels, call.rows[0].width
-    if labels is not None and (kind == "regression" or len(labels) != width):
-        raise ValueError(f"labels names classes or label columns, and does not fit this {kind} task of width {width}.")
-    return _predictions(call, labels or range(width), call.rows, headings=headings, by_layout=call.by_layout)

@@ -41,6 +41,8 @@ class Moment(NamedTuple):
     @property
     def overall(self) -> Any:
         """The mean over all columns together."""
+        if self.value.shape[-1] == 1:
+            return self.mean[..., 0][()]
         weight = self.weight.sum(axis=-1)
         return self.value.sum(axis=-1) / np.where(weight > 0, weight, np.nan)
 

@@ -110,13 +110,10 @@ class NumpyBackend(Backend):
         return super().rank_groups(rows, n_groups) if found is None else PackedSegments(self, found)
 
     def extent(self, x: np.ndarray) -> tuple[Any, Any]:
-        def of_span(span: slice) -> tuple[Any, Any]:
-            block = self.widen_half(x[span])
-            return least(block) + 0, greatest(block) + 0  # adding zero turns a bool into an int
-
         if len(x) <= self.block_rows:
-            return of_span(slice(None))
-        lows, highs = zip(*self.each(of_span, self.spans(len(x))), strict=True)
+            x = self.widen_half(x)
+            return least(x) + 0, greatest(x) + 0  # adding zero turns a bool into an int
+        lows, highs = zip(*self.each(lambda span: self.extent(x[span]), self.spans(len(x))), strict=True)
         return (min(lows), max(highs)) if all(low == low for low in lows) else (np.nan, np.nan)
 
     def argsort(self, keys: np.ndarray) -> np.ndarray:

@@ -32,7 +32,10 @@ def _by_table(backend: NumpyBackend, x: np.ndarray) -> Factorized | None:
         return None
     shifted = x.astype(np.int64, copy=False) - low if low else x.astype(np.int64, copy=False)
     seen = np.zeros(high - low + 1, bool)
-    backend.each(lambda span: seen.__setitem__(shifted[span], True), backend.spans(len(x)))
+    first, *others = backend.spans(len(x))
+    seen[shifted[first]] = True
+    if not seen.all():
+        backend.each(lambda span: seen.__setitem__(shifted[span], True), others)
     values = (seen.nonzero()[0] + low).astype(x.dtype)
     return shifted if len(values) == len(seen) else backend.take(seen.cumsum() - 1, shifted), values
 

@@ -87,7 +87,7 @@ class Packed(Ordered):
         return Steps(self.layout.decode(KEY_OPS, keys), tp[1:], fp[1:], tp[:-1], fp[:-1])
 
     def map(self, function: Callable[[Any, Steps], Result]) -> list[Result]:
-        return each(lambda block: function(np, self._steps(block)), self.blocks)
+        return each(lambda block: function(self.backend.ops, self._steps(block)), self.blocks)
 
     def table(self) -> StepTable:
         def columns(block: Block | None) -> tuple[np.ndarray, ...]:

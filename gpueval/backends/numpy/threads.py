@@ -69,6 +69,11 @@ def keep_freed_blocks() -> None:
     np.empty(30 << 20, np.uint8)
 
 
+@np.errstate(all="ignore")
+def _in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    return [function(item) for item in items]
+
+
 def _do(offered: list[Callable[[], None]]) -> None:
     offered[0]()
 
@@ -77,8 +82,7 @@ def each(function: Callable[[Any], Any], items: Sequence[Any], least: int = _LEA
     """`function` of each item, with floating-point warnings off. The earliest item's error is the one raised."""
     keep_freed_blocks()
     if len(items) < least or (threads := get_num_threads()) == 1:
-        with np.errstate(all="ignore"):
-            return [function(item) for item in items]
+        return _in_turn(function, items)
     results: list[Any] = [None] * len(items)
     errors: dict[int, BaseException] = {}
     tickets = itertools.count()
