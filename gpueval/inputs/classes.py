@@ -152,7 +152,7 @@ def binary_classes(
     if not labels and pos_label in (None, 1) and truth.names is None:
         needs_both = rule == "greater of both" and pos_label is None
         if backend.extent(truth.values) == (0, 1) if needs_both else all(is_zero_or_one(backend, x) for x in sides):
-            return Coded([0, 1], [side.values for side in sides])
+            return Coded(like_y_true(backend, truth.values, [0, 1]), [side.values for side in sides])
     found = [_Found.of(backend, x, weight, encode_two_classes(backend, Labels(x.values, x.names))) for x in sides]
     if labels:
         if len(labels) != 2:

@@ -25,10 +25,6 @@ def _prediction(xp: Any, reading: Reading) -> Array:
     return reading.y_pred
 
 
-def _zero_once_checked(xp: Any, reading: Reading) -> Array:
-    return xp.zeros_like(reading.error)
-
-
 # No other metric has these terms, so a plan keeps them side by side, as a covariance requires.
 _PAIRED = Term(_target, kind="covariance"), Term(_target, kind="spread"), Term(_prediction, kind="spread")
 
@@ -61,7 +57,6 @@ def pearson(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
 
 @declare("spearman_corrcoef", "values", REGRESSION, "maximize", CORRELATION, aliases=("spearman",))
 def spearman(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
-    summaries.moments(Term(_zero_once_checked))  # A sort takes the values as they are.
     return over_outputs(_correlation("Spearman", *rank_sums(summaries.ranking("pairs"))), multioutput)
 
 

@@ -98,6 +98,8 @@ def best_of(
 
     def as_good_as(value: float) -> float:
         """The least that rounding can make of a value that equals this one in exact arithmetic."""
+        if math.isinf(value):
+            return value
         if ordered.integer_mass:
             return value - 4 * sys.float_info.epsilon * abs(value)
         # A ratio that should be zero keeps the rounding of the masses that cancel in it. Costs are on their own scale.

@@ -148,4 +148,4 @@ def mass_of(plan: Plan, summaries: Summaries) -> Any:
     if source != "pairs":
         return ranking.each(lambda ordered: ordered.positives + ordered.negatives).max(axis=-1)
     rows = ranking.rows(0)
-    return ranking.order(rows._replace(y_true=rows.y_true >= 0)).positives
+    return ranking.order(rows._replace(y_true=rows.y_true == rows.y_true)).positives

@@ -14,7 +14,7 @@ from gpueval.summaries.source import Summaries
 _NO_STAND_IN = {"zero_division": np.nan, "replace_undefined_by": np.nan, "force_finite": False}
 
 
-def _mean(summaries: Summaries, metric: Metric) -> Any:
+def _mean(summaries: Summaries, metric: Metric, **_shaping: object) -> Any:
     chosen = {name: x for name, x in metric.options_for(summaries.task.kind).items() if str(x) != "warn"}
     options = {name: x for name, x in _NO_STAND_IN.items() if name in metric.spec.options} | chosen
 
@@ -57,4 +57,6 @@ def mean_over_groups(metric: MetricLike, *, name: str | None = None) -> Metric:
         "mean_over_groups", _mean, own.reads, own.tasks, own.greater_is_better, own.bounds, needs_groups=True
     )
     remake = partial(mean_over_groups, inner, name=key)
-    return Metric(key, spec, {"metric": inner}, inner.pos_label, remake, needs_rows=inner.needs_rows)
+    # Reports and evaluators read these options to learn what a result's entries are.
+    shaping = {name: x for name, x in inner.options.items() if name in ("labels", "multioutput")}
+    return Metric(key, spec, {"metric": inner, **shaping}, inner.pos_label, remake, needs_rows=inner.needs_rows)

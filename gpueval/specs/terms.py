@@ -12,7 +12,6 @@ from gpueval.summaries.reading import Reading
 
 UsersTerm = Callable[[Any, Any, Any], Any]  # of a namespace, and of two of its arrays
 _SIZES = np.array([0.3, 0.9, 7.0, 0.02, -2.0, 0.6, 4e3, 40.0, -300.0, 2e6, 1e-4])  # one for each made-up row
-_MOST_MADE_UP = 1 << 12  # columns. Wider rows are quicker to check as they come.
 
 
 class MixesRows(ValueError):
@@ -62,8 +61,6 @@ class CheckedTerm:
     @np.errstate(all="ignore")
     def _passes_on_made_up_rows(self, kind: str, width: int, *columns: tuple[int, ...]) -> bool:
         """A real batch may have one row, or rows all alike, and then shows nothing."""
-        if width > _MOST_MADE_UP:
-            return False
         random, n = np.random.default_rng(0), len(_SIZES)
         y_true, y_pred = ((_SIZES * random.uniform(0.5, 1, (*shape, n))).T for shape in columns)
         if kind != "regression":

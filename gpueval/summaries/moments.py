@@ -69,6 +69,8 @@ class MomentsRecipe:
     def __call__(self, xp: Any, rows: Rows) -> tuple[list[Array], Array]:
         reading = Reading(xp, rows, self.task)
         values = [term.function(xp, reading, *term.arguments) for term in self.terms]
+        if self.task.width == 1:  # A task of one label has an axis for it, but its totals have none.
+            values = [x[:, 0] if x.ndim == 2 else x for x in values]
         return values, reading.weight_for(values[0])
 
     def count(self, backend: Backend, rows: Rows) -> np.ndarray:

@@ -207,7 +207,7 @@ def ranking_of(
     """The ranking of rows that are all at hand; with `n_groups`, one within each of their groups."""
     softmax = task.from_logits and task.kind == "multiclass"
     # Scores that are ranked as they are get checked by the sort. One-vs-one replaces weights, so it checks them here.
-    if softmax or not (source == "scores" or (source == "pairs" and rows.weight is None)):
+    if softmax or not (source == "scores" or (source == "pairs" and task.kind != "regression" and rows.weight is None)):
         recipe = RankingRecipe(task, source)
         rows = recipe.as_rows(backend.map(recipe, rows), grouped=rows.group is not None)
     elif rows.y_true.ndim < rows.y_pred.ndim:  # a narrow code could not hold its distance from every column

@@ -124,6 +124,13 @@ def test_averages_over_heads(function):
     assert found == approx((np.mean(each), np.average(each, weights=y.sum(axis=0)[:4])))
 
 
+def test_a_multilabel_task_of_one_head(on):
+    y, p, names = Y == 0, P[:, 0], ["normalized_entropy", "calibration_ratio", "log_loss", "brier"]
+    stream = gpueval.Evaluator(names, task="multilabel", num_classes=1, ignore_index=-1)
+    stream.update(on(np.r_[y, -1][:, None]), on(np.r_[p, 0.5][:, None]))
+    assert stream.compute() == approx(dict(gpueval.evaluate(y, p, task="binary", metrics=names)))
+
+
 def test_npv_and_the_clinical_names():
     predicted = P.argmax(axis=1)
     (tn, _), (fn, _) = sk.multilabel_confusion_matrix(Y, predicted).transpose(1, 2, 0)

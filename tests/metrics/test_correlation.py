@@ -126,3 +126,9 @@ def test_a_stream_on_a_gpu_adds_pearson_in_one_launch(on_cupy, cost_of):
     stream.update(*batch)
     cost = cost_of(lambda: stream.update(*batch))
     assert (cost.launches, cost.waits) == (1, 0)
+
+
+def test_a_report_of_spearman_alone_counts_rows_with_negative_targets():
+    y, p, weight = sample(40)
+    report = gpueval.evaluate(y, p, task="regression", metrics="spearman", sample_weight=weight, by=np.arange(40) < 9)
+    assert (report.size, report.groups[False].size) == (weight.sum(), weight[9:].sum())

@@ -77,6 +77,18 @@ def test_an_interval_resamples_the_clusters_as_it_would_their_values(on):
     assert (found.estimate, found.std_error) == approx((expected.estimate, expected.std_error))
 
 
+def test_a_report_does_not_name_listed_classes_in_another_order():
+    recalls = gpueval.metric("recall", average=None, labels=["b", "a"])
+    metrics = {"plain": recalls, "mean": mean_over_groups(recalls)}
+    table = evaluate(list("aab"), list("abb"), task="multiclass", metrics=metrics, groups=[0, 0, 0]).to_pandas()
+    assert dict(zip(table.metric, table.value, strict=True)) == {
+        "plain[0]": 1,
+        "plain[1]": 0.5,
+        "mean[0]": 1,
+        "mean[1]": 0.5,
+    }
+
+
 def test_what_is_refused():
     dice = mean_over_groups("dice")
     with pytest.raises(ValueError, match="mean_dice needs groups"):

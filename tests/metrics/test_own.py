@@ -84,6 +84,11 @@ def test_counts_go_wherever_a_name_goes(on):
     assert folds["test_dice"] == approx(folds["test_f1"])
 
 
+def test_the_best_threshold_of_a_formula_that_can_be_infinite():
+    odds = metric_of_counts(lambda tp, fp, fn, tn: tp * tn / (fp * fn), greater_is_better=True)
+    assert gpueval.metrics.best_threshold([0, 1, 0, 1], [1, 2, 3, 4], metric=odds) == (4, math.inf)
+
+
 def test_counts_that_give_no_value():
     own = metric_of_counts(lambda tp, fp, fn, tn: math.log(tp), greater_is_better=True, name="log_tp")
     with pytest.warns(gpueval.UndefinedMetricWarning, match="log_tp"):
@@ -197,6 +202,15 @@ def test_a_plain_function_gets_the_callers_own_labels(classes):
     assert seen == [(y[rows].tolist(), p[rows].tolist()) for rows in (..., groups == 0, groups == 7)]
     assert report.groups[7]["share"] == share(y[groups == 7], p[groups == 7])
     assert gpueval.confidence_interval(share, y, p, n_resamples=20).estimate == report["share"] == share(y, p)
+
+
+@pytest.mark.parametrize("dtype", [bool, float, int])
+def test_labels_of_zero_and_one_keep_their_kind(on, dtype):
+    def share(y_true, y_pred):
+        assert on.host(y_true).dtype == on.host(y_pred).dtype == dtype
+        return on.host(y_true).mean()
+
+    assert evaluate(on([1, 1, 1, 0], dtype), on([1, 0, 0, 0]), task="binary", metrics=share)["share"] == 0.75
 
 
 def test_a_plain_function_gets_scores_as_passed_and_weights_if_it_takes_them(on):
