@@ -7,6 +7,7 @@ nav:
   - index.md
   - tutorial.md
   - metrics.md
+  - retrieval.md
   - sampling.md
   - training.md
   - from-torchmetrics.md

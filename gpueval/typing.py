@@ -82,7 +82,7 @@ Seed: TypeAlias = "int | np.integer[Any] | np.random.Generator | np.random.Rando
 Splits: TypeAlias = int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
 Result: TypeAlias = Any  # of a metric that is chosen by name: a float, or an `Array` if it has several values
 
-TaskKind: TypeAlias = Literal["binary", "multiclass", "multilabel", "regression"]
+TaskKind: TypeAlias = Literal["binary", "multiclass", "multilabel", "regression", "ranking"]
 Average: TypeAlias = Literal["binary", "micro", "macro", "weighted", "samples"]
 RankingAverage: TypeAlias = Literal["micro", "macro", "weighted", "samples"]
 ZeroDivision: TypeAlias = Literal["warn"] | float

@@ -10,9 +10,10 @@ import pandas as pd
 import pytest
 
 import gpueval
-from tests.metrics.examples import WIDTHS, function_of, variants
+from tests.metrics.examples import SPEC_LIST, WIDTHS, function_of, variants
 
 N, REFUSED = 40, "refused"
+RETRIEVAL = [spec.name for spec in SPEC_LIST if "ranking" in spec.tasks]
 LABEL_KINDS = [
     np.arange(4),
     np.arange(4.0),
@@ -105,6 +106,8 @@ def by_function(case, metric):
         return None  # its one score a row is always for the greater label
     if spec.name == "average_precision" and task == "multiclass" and len(set(case.codes)) < case.k and not case.named:
         return None  # it has no `labels`
+    if spec.name in RETRIEVAL:  # its class is the number of a column
+        return function(case.codes, case.scores, **options)
     if "multi_class" in accepted:
         options.setdefault("multi_class", "ovr")
     return function(case.held(case.codes), y_pred, **options)
@@ -221,7 +224,7 @@ def test_every_route_refuses_bad_scores(task, seed):
     case, metrics = Case(task, seed, spoiled=True), ungrouped(task)
     case.decisions = case.scores if task == "regression" else case.decisions
     # Rescaling a multiclass row changes neither which class is on top, nor what the function of precision is given.
-    unscaled = ("top_k_accuracy", "hinge_loss", "average_precision") if task == "multiclass" else ()
+    unscaled = ("top_k_accuracy", "hinge_loss", "average_precision", *RETRIEVAL) if task == "multiclass" else ()
     metrics = {x.name: x for x in metrics.values() if x.spec.reads != "labels" and x.name not in unscaled}
     for key, routes in outcomes(case, metrics, together=False).items():
         assert len(routes) >= 4, key

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from gpueval.backends.rows import Array
 from gpueval.checks import LARGEST, Check
+from gpueval.once import once
 
 Count = Literal["size", "relevant"]
 COUNTS = get_args(Count)
@@ -33,12 +34,12 @@ class Place:
     def __init__(self, **known: Array) -> None:
         self.__dict__.update(known)
 
-    @property
+    @once
     def gain(self) -> Array:
         """The mean relevance of the item here."""
         return self.tie_gain / self.tied
 
-    @property
+    @once
     def relevant(self) -> Array:
         """The chance that the item here is relevant."""
         return self.tie_relevant / self.tied

@@ -15,7 +15,7 @@ from gpueval.evaluator.tally import Setup, Tally
 from gpueval.evaluator.window import AllBatches, Window
 from gpueval.inputs.groups import arrays_in
 from gpueval.inputs.layouts import read_one
-from gpueval.inputs.task import TASKS, Task
+from gpueval.inputs.task import ALL_TASKS, Task
 from gpueval.inputs.thresholds import with_threshold
 from gpueval.specs.calling import presented
 from gpueval.specs.metric_set import expected_by, require_values
@@ -41,14 +41,14 @@ class Evaluator:
 
     Args:
         metrics: A list of names or `gpueval.metric(...)`, or a mapping from result key to one.
-        task: "binary", "multiclass", "multilabel" or "regression". Labels are codes 0..k-1.
+        task: "binary", "multiclass", "multilabel", "regression" or "ranking". Labels are codes 0..k-1.
         num_classes: The number of classes, or of labels for "multilabel".
         from_logits: Whether scores are logits rather than probabilities. This is never guessed.
         raw_scores: Whether scores are on a scale of their own. They are then ranked as they are, `threshold` is on
             that scale, and metrics that need probabilities are refused.
         threshold: From where a binary or multilabel score is positive: one number, or one for each label. It is a
             probability, also with logits, and 0.5 by default. Raw scores have no default.
-        ignore_index: A value of `y_true` that marks rows, or multilabel cells, to leave out.
+        ignore_index: A value of `y_true` that marks rows, multilabel cells or a query's items to leave out.
         class_axis: The axis of the classes in scores with more than two: 1 for segmentation, -1 for tokens.
         bins: Rank on a grid of this many bins, in fixed memory. Each ranking result `key` then comes with
             `key_error`, a guaranteed bound on its distance from the exact value.
@@ -82,11 +82,13 @@ class Evaluator:
         means: Iterable[str] = (),
         sync: "bool | ProcessGroup | None" = None,
     ) -> None:
-        require_option("task", task, TASKS)
+        require_option("task", task, ALL_TASKS)
         if task in ("multiclass", "multilabel") or num_classes is not None:
             num_classes = require_count("num_classes", num_classes, 2 if task == "multiclass" else 1, _MOST_CLASSES)
         if task == "binary" and num_classes not in (None, 2):
             raise ValueError(f"A binary task has two classes, but num_classes={num_classes}.")
+        if task == "ranking" and not (num_classes is class_axis is bins is None):
+            raise ValueError("A ranking task takes any number of items, and no num_classes, class_axis or bins.")
         self.metrics = resolve_all(metrics)
         if plain := [metric.name for metric in self.metrics.values() if metric.needs_rows]:
             raise ValueError(
@@ -149,12 +151,12 @@ class Evaluator:
         Bad values are raised here on a CPU, and by `compute` on a GPU or when it synchronises.
 
         Args:
-            y_true: Class codes in any shape; 0 and 1 with an axis of labels; or target values.
+            y_true: Class codes in any shape; 0 and 1 with an axis of labels; target values; or relevances.
             y_pred: Scores or values. Integers and booleans are predicted labels, unless no metric reads labels.
             sample_weight: Each row's weight. Like `mask` and `groups`, it may cover the leading axes alone.
             mask: True for the rows to keep; or, in the shape of `y_true`, for the labels or outputs to keep.
             groups: Each row's group, for `report` and for metrics such as "group_auc". A frame or a mapping gives
-                several columns. On a GPU, groups are integers.
+                several columns. On a GPU, groups are integers. Of a ranking task's flat rows, it is the query.
             means: A value for each of the evaluator's `means`: a scalar, which counts once for each row, or one a row.
         """
         if groups is None and means is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
-from gpueval.inputs.task import TASKS
+from gpueval.inputs.task import ALL_TASKS
 from gpueval.specs.metric_set import Metrics
 from gpueval.specs.naming import Metric
 from gpueval.specs.spec import MetricSpec
@@ -22,6 +22,6 @@ def mean_names(means: Iterable[str], metrics: Metrics) -> tuple[str, ...]:
 
 def means_as_metrics(names: Iterable[str]) -> dict[str, Metric]:
     return {
-        name: Metric(name, MetricSpec(f"mean:{name}", partial(supplied_mean, _name=name), "values", TASKS, None))
+        name: Metric(name, MetricSpec(f"mean:{name}", partial(supplied_mean, _name=name), "values", ALL_TASKS, None))
         for name in names
     }

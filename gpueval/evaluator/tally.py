@@ -113,7 +113,7 @@ class Tally:
             raise ValueError("The state is damaged: its arrays do not fit its configuration.")
         self.rows.require_alike(any(array.size for name, array in arrays.items() if name.endswith(".group")))
         with self.rows.changes:
-            for name in [name for name in arrays if name.endswith(".group")]:
+            for name in [name for name in arrays if name.endswith((".group", ".query"))]:
                 arrays[name] = self.groups.adopted(arrays[name], part.group_names)
             self.rows.absorb(arrays)
             self.headings = self.headings or part.headings

@@ -72,7 +72,7 @@ def lined_up(
     if "ranking" in tasks and (len(tasks) == 1 or shapes.is_vector(truth.values) == shapes.is_vector(models[0].values)):
         if labels is not None or pos_label is not None:
             raise ValueError("A ranking task has no classes, so it takes neither labels nor pos_label.")
-        rows = _ranking(backend, truth, models, sample_weight, mask, group)
+        rows = _ranking(backend, truth, models, sample_weight, mask, group, expected.ignore)
         return Call(backend, expected, "ranking", truth, models, rows, [False] * len(rows), None, None, None, True)
     if is_sparse(y_true) or any(map(is_sparse, y_preds.values())):
         truth, *models = _sparse_or_dense(backend, expected, [truth, *models], stay=mask is None)
@@ -167,7 +167,7 @@ def _from_one_hot(
 
 
 def _ranking(
-    backend: Backend, truth: Argument, models: list[Argument], weight: Any, mask: Any, group: Array
+    backend: Backend, truth: Argument, models: list[Argument], weight: Any, mask: Any, group: Array, ignore: int | None
 ) -> list[Rows]:
     """A matrix has a row for each query, and its relevances stay sparse. A vector or a column has one for each item."""
     if truth.names is not None:
@@ -188,7 +188,7 @@ def _ranking(
     for model in sides[1:]:
         if model.values.shape != y_true.shape:
             raise mismatch((truth.name, model.name), y_true, model.values)
-        found.append(Rows(y_true, model.values, weight, mask, group, cells, names=(truth.name, model.name)))
+        found.append(Rows(y_true, model.values, weight, mask, group, cells, ignore, names=(truth.name, model.name)))
     return found
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple, get_args
 from gpueval.backends.places import PlaceSum
 from gpueval.typing import TaskKind
 
-TASKS: tuple[str, ...] = get_args(TaskKind)
-BINARY, MULTICLASS, MULTILABEL, REGRESSION = ((kind,) for kind in TASKS)
-RANKING = ("ranking",)
+ALL_TASKS: tuple[str, ...] = get_args(TaskKind)
+BINARY, MULTICLASS, MULTILABEL, REGRESSION, RANKING = ((kind,) for kind in ALL_TASKS)
 SINGLE_LABEL = BINARY + MULTICLASS
 CLASSIFICATION = SINGLE_LABEL + MULTILABEL
+TASKS = CLASSIFICATION + REGRESSION  # those that have one observation in each row that is passed
 
 
 class Task(NamedTuple):

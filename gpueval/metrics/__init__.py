@@ -78,6 +78,14 @@ from gpueval.metrics.quantiles import (
     mean_pinball_loss,
     median_absolute_error,
 )
+from gpueval.metrics.retrieval import (
+    hit_rate_at_k,
+    mean_average_precision,
+    mean_reciprocal_rank,
+    ndcg_at_k,
+    precision_at_k,
+    recall_at_k,
+)
 from gpueval.metrics.text_report import classification_report
 from gpueval.metrics.thresholds import best_threshold, metric_at_thresholds
 
@@ -116,6 +124,7 @@ __all__ = [
     "hamming_loss",
     "harmonic_squared_error",
     "hinge_loss",
+    "hit_rate_at_k",
     "jaccard_score",
     "ks_curve",
     "ks_score",
@@ -127,9 +136,11 @@ __all__ = [
     "max_error",
     "mean_absolute_error",
     "mean_absolute_percentage_error",
+    "mean_average_precision",
     "mean_gamma_deviance",
     "mean_pinball_loss",
     "mean_poisson_deviance",
+    "mean_reciprocal_rank",
     "mean_squared_error",
     "mean_squared_log_error",
     "mean_tweedie_deviance",
@@ -137,15 +148,18 @@ __all__ = [
     "metric_at_thresholds",
     "misclassification_cost",
     "multilabel_confusion_matrix",
+    "ndcg_at_k",
     "ndcg_score",
     "normalized_entropy",
     "npv_score",
     "pearson_corrcoef",
     "perplexity_score",
+    "precision_at_k",
     "precision_recall_curve",
     "precision_recall_fscore_support",
     "precision_score",
     "r2_score",
+    "recall_at_k",
     "recall_score",
     "reverse_harmonic_squared_error",
     "roc_auc_score",

@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
+from gpueval.backends import Rows
 from gpueval.checks import FINITE, LARGEST, Check, require_count, require_number
 from gpueval.inputs.predictions import Expected
 from gpueval.inputs.task import MULTILABEL
+from gpueval.metrics.places import discounted_gains, share
 from gpueval.specs.calling import compute
 from gpueval.specs.spec import NOT_NEGATIVE, SHARE, declare
 from gpueval.summaries.moments import Term
@@ -71,17 +73,11 @@ def row_coverage(xp: Any, reading: Reading) -> Array:
 
 def row_gain(xp: Any, reading: Reading, k: int | None, normalized: bool) -> Array:
     """Discounted gain in natural logs. Tied documents share the mean discount of their places."""
+    rows = Rows(reading.raw_true, _scores(reading), names=reading.names)
     xp.require(reading.names[0], _RELEVANCE if normalized else FINITE, reading.raw_true)
-    relevance = xp.wide(reading.raw_true)
-    gain, first, stop = _in_order(xp, _scores(reading), relevance)
-    place = xp.wide(xp.columns(gain))
-    discount = xp.wide(place < (k or math.inf)) / xp.log(place + 2.0)
-    running = xp.cumulative_sum(discount, include_initial=True)
-    total = xp.sum(gain * (xp.lookup(running, stop) - xp.lookup(running, first)) / xp.wide(stop - first), axis=-1)
     if not normalized:
-        return total
-    ideal = xp.sum(xp.sort(relevance, axis=-1, stable=False) * xp.flip(discount), axis=-1)
-    return xp.where(ideal > 0, xp.clip(total / ideal, None, 1.0), 0.0)
+        return xp.backend.place_sums(rows, discounted_gains(k)[:1])[0]
+    return share(xp, *xp.backend.place_sums(rows, discounted_gains(k)))
 
 
 def _mean(summaries: Summaries, function: Any, *arguments: Any) -> Any:

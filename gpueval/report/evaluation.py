@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from gpueval.checks import listed, noting_warnings, quietly, require_option, warn
 from gpueval.inputs.groups import category_orders
-from gpueval.inputs.task import TASKS
+from gpueval.inputs.task import ALL_TASKS
 from gpueval.plot.thinning import residual_grid
 from gpueval.report.contents import Contents
 from gpueval.report.findings import Findings, Summarised, with_confusions
@@ -32,6 +32,14 @@ _DEFAULTS = {
     "multilabel": (["roc_auc", "average_precision", "log_loss"], ["f1_micro", "f1_macro", "accuracy", "hamming_loss"]),
     "regression": ([], ["rmse", "mae", "median_absolute_error", "r2", "explained_variance"]),
 }
+_RANKING_DEFAULTS = ["ndcg@10", "recall@10", "precision@10", "hit_rate@10", "mrr", "map@100"]
+
+
+def chosen_metrics(task: str, metrics: MetricsLike | None) -> Metrics:
+    """Empty if the predictions must be read before the defaults are known."""
+    if metrics is None:
+        return resolve_all(_RANKING_DEFAULTS) if task == "ranking" else {}
+    return resolve_all(metrics)
 
 
 def default_metrics(models: ByModel) -> Metrics:
@@ -76,7 +84,7 @@ def evaluate(
         y_true: Labels of any kind, shape (n,); 0 and 1 with a column for each label; or target values.
         y_pred: One model's predictions, or `{name: predictions}`, where the first is the baseline. Floats are scores or
             values. Integers and text are labels, but integers are scores if no metric reads labels.
-        task: "binary", "multiclass", "multilabel" or "regression".
+        task: "binary", "multiclass", "multilabel", "regression" or "ranking".
         metrics: A list of names or `gpueval.metric(...)`, or a mapping from key to one. Each task has a default set.
         pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
         labels: The classes in the order of the results, or the names of the label columns. Score columns follow that
@@ -89,7 +97,7 @@ def evaluate(
         sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
         by: Each row's group, to break the results down by. A frame or a mapping gives several columns, whose groups are
             tuples. A missing value is None.
-        groups: The groups of a metric that has its own, such as "group_auc".
+        groups: The groups of a metric that has its own, such as "group_auc"; or each flat row's query.
         confidence: A level, such as 0.95, for intervals and paired tests: overall, and in the 20 largest groups.
         method: "delong", "bootstrap", or "auto" for DeLong where it applies: a binary AUC or Gini, with no clusters and
             no sampling weights.
@@ -109,14 +117,14 @@ def evaluate(
         >>> report["roc_auc"], report.groups["DE"]["roc_auc"]
         (0.75, 1.0)
     """
-    require_option("task", task, TASKS)
+    require_option("task", task, ALL_TASKS)
     require_option("method", method, ("auto", "delong", "bootstrap"))
     design = None
     if confidence is not None:
         design = Design(confidence, method, n_resamples, weight_type, random_state, progress, "confidence")
     elif clusters is not None:
         raise ValueError("clusters changes only the intervals, so it needs confidence. To break results down, use by.")
-    chosen = {} if metrics is None else resolve_all(metrics)
+    chosen = chosen_metrics(task, metrics)
     given = Arguments(
         y_true,
         named_models(y_pred),

@@ -44,7 +44,9 @@ def _of(title: str, name: Any) -> str:
 
 def headline(contents: Contents) -> str:
     task, parts = contents.task, [f"{contents.task.kind.capitalize()} task"]
-    if contents.rows is not None or not contents.weighted:
+    if task.kind == "ranking":  # Its rows may be items.
+        parts += [] if contents.weighted else [f"{mass(contents.size)} quer{'y' if contents.size == 1 else 'ies'}"]
+    elif contents.rows is not None or not contents.weighted:
         count = contents.size if contents.rows is None else contents.rows
         parts.append(f"{mass(count)} row{'s' * (count != 1)}")
     if contents.weighted:
@@ -148,7 +150,7 @@ def groups(contents: Contents) -> list[Table]:
         return []
     total, named = len(contents.grouping.names), None not in contents.models  # type: ignore[union-attr]
     note = f"The {MOST_SHOWN} largest of {total:,} groups; to_pandas() has them all." if total > MOST_SHOWN else ""
-    size = "weight" if contents.weighted else "rows"
+    size = "weight" if contents.weighted else "queries" if contents.task.kind == "ranking" else "rows"
     counts = [size] if shown[0][1].positives is None else [size, "positives"]
     rows = [
         [label, *([plain(name)] if named else []), *_counts(group), *(number(one.values[key]) for key in keys)]

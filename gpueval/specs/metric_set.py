@@ -15,6 +15,7 @@ from gpueval.specs.naming import Metric
 from gpueval.specs.spec import ResultKind
 from gpueval.summaries.counts import require_room
 from gpueval.summaries.plan import Formula, Plan
+from gpueval.summaries.queries import with_sums
 from gpueval.summaries.source import Summaries
 
 Metrics = Mapping[str, Metric]  # by their keys in the results
@@ -43,6 +44,8 @@ class MetricSet:
         self.formulas: dict[str, Formula] = {
             key: partial(metric.spec.formula, **metric.options_for(task.kind)) for key, metric in metrics.items()
         }
+        if task.kind == "ranking" and not task.sums:
+            self.task = task = with_sums(task, self.formulas.values())
         self._require_scale()
         self.error_bounds: dict[str, Formula] = {} if bins is None else self._error_bounds(bins)
         # In the order of the keys, so that the layout of the state does not depend on the order of the list.

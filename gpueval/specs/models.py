@@ -10,9 +10,10 @@ from gpueval.inputs.arrays import mismatch, no_rows
 from gpueval.inputs.groups import arrays_in, encode_groups
 from gpueval.inputs.predictions import Expected, Predictions
 from gpueval.inputs.reader import read
-from gpueval.inputs.task import TASKS
+from gpueval.inputs.task import ALL_TASKS, TASKS
 from gpueval.inputs.thresholds import thresholds_by_model, with_threshold
-from gpueval.specs.metric_set import Metrics, expected_by, require_values
+from gpueval.specs.metric_set import Metrics, MetricSet, expected_by, require_values
+from gpueval.summaries.queries import by_query
 
 ByModel = dict[Any, Predictions]  # a lone model's name is None
 
@@ -56,20 +57,28 @@ def first_of(models: ByModel) -> Predictions:
 
 
 def read_models(backend: Backend, metrics: Metrics, given: Arguments) -> ByModel:
-    """The rows as `metrics` need them. Those of zero weight are taken out, so that all per-row arrays line up."""
+    """The rows as `metrics` need them. Those of zero weight are taken out, so that all per-row arrays line up.
+
+    A ranking task comes back with one row for each query.
+    """
     require_values(metrics)
     positives = [x for x in (given.pos_label, *(one.pos_label for one in metrics.values())) if x is not None]
     if any(label != positives[0] for label in positives):
         raise ValueError(f"One call has one positive class, but pos_label is given as {listed(positives)}.")
     if given.task is not None:
-        require_option("task", given.task, TASKS)
-    tasks = [given.task] if given.task else [x for x in TASKS if all(x in one.spec.tasks for one in metrics.values())]
+        require_option("task", given.task, ALL_TASKS)
+    known = ALL_TASKS if metrics else TASKS
+    tasks = [given.task] if given.task else [x for x in known if all(x in one.spec.tasks for one in metrics.values())]
     expected = expected_by(metrics, tuple(tasks), given.from_logits, given.raw_scores)
+    models = read_as(backend, expected, given._replace(pos_label=positives[0] if positives else None))
+    if (task := first_of(models).task).kind == "ranking":
+        task = MetricSet(metrics, task, ()).task
+        return {name: by_query(model, task) for name, model in models.items()}
     if given.groups is not None and not any(one.spec.needs_groups for one in metrics.values()):
         raise ValueError(
             "groups is for a metric with groups of its own, such as group_auc. To break results down, use by."
         )
-    return read_as(backend, expected, given._replace(pos_label=positives[0] if positives else None))
+    return models
 
 
 def read_as(backend: Backend, expected: Expected, given: Arguments) -> ByModel:

@@ -6,7 +6,9 @@ from gpueval.backends import HOST, Backend, Rows
 from gpueval.inputs.arrays import is_sparse
 from gpueval.summaries.by_group import ByGroup
 from gpueval.summaries.changes import Changes, interrupted
+from gpueval.summaries.moments import MomentsRecipe
 from gpueval.summaries.plan import Plan, Planned, TableRecipe
+from gpueval.summaries.query_stream import QueryStream
 from gpueval.summaries.ranking import RankingRecipe
 from gpueval.summaries.score_stream import ScoreStream
 from gpueval.summaries.table_stream import State, TableStream
@@ -32,6 +34,8 @@ class Accumulation:
         for key, recipe in plan.recipes.items():
             if isinstance(recipe, RankingRecipe):
                 self.scores[key] = ScoreStream(recipe, bins, capacity, self.changes, one_batch)
+            elif plan.task.kind == "ranking" and key == "moments" and isinstance(recipe, MomentsRecipe):
+                self.tables[key] = QueryStream(recipe, capacity, self.changes)
             else:
                 self.tables[key] = TableStream(recipe, capacity, self.changes, one_batch)
         self.streams: dict[str, TableStream | ScoreStream] = {**self.tables, **self.scores}
@@ -57,6 +61,8 @@ class Accumulation:
         `supplied` has the rows of any summaries that read other values than the predictions.
         """
         changes, grouped = self.changes, rows.group is not None
+        if grouped and self.plan.task.kind == "ranking":
+            grouped = rows.y_true.ndim > 1  # The groups of flat rows are their queries.
         if changes.unfinished:
             raise interrupted()
         if grouped is not self.grouped:
@@ -82,8 +88,9 @@ class Accumulation:
     def sort_on(self, backend: Backend) -> None:
         """Rank absorbed rows on `backend`."""
         self.backend = backend
-        for stream in self.scores.values():
-            stream.backend = backend
+        for stream in self.streams.values():
+            if isinstance(stream, (ScoreStream, QueryStream)):
+                stream.backend = backend
 
     def require_alike(self, grouped: bool) -> None:
         if self.grouped is not None and grouped != self.grouped:
@@ -123,7 +130,7 @@ class Accumulation:
         )
 
     def export(self) -> State:
-        """Everything, as new NumPy arrays. Those whose name ends in ".group" hold group ids."""
+        """Everything, as new NumPy arrays. Those whose name ends in ".group" or ".query" hold group ids."""
         state = {"weighted": np.array(self.weighted)}
         for key, stream in self.streams.items():
             state |= {f"{key}.{name}": array for name, array in stream.export().items()}

@@ -37,6 +37,8 @@ def supplied_rows(backend: Backend, task: Task, rows: Rows, names: Sequence[str]
             raise ValueError("update was given means, but the Evaluator names none. Make it with means=[...].")
         given = listed(list(means)) if isinstance(means, Mapping) and means else repr(means)
         raise ValueError(f"means must be a mapping with a value for each of {listed(names)}; got {given}.")
+    if task.kind == "ranking":  # A mean is over a matrix's queries, or over flat rows, whose queries are no breakdown.
+        rows = rows._replace(group=None) if rows.y_true.ndim == 1 else rows._replace(cells=None, ignore=None)
     found, has_cells = {}, rows.cells is not None or task.ignored_cell is not None
     for name in names:
         values = numbers(backend, argument := f"means[{name!r}]", means[name])

@@ -34,7 +34,13 @@ def data(task, n=90, seed=0):
 def variants(task):
     """Each metric that the task has, by key."""
     k, found = WIDTHS[task], {}
-    needed = {"beta": 2, "fpr": 0.3, "class_weight": [*range(1, k + 1)], "cost_matrix": np.arange(k * k).reshape(k, k)}
+    needed = {
+        "k": 2,
+        "beta": 2,
+        "fpr": 0.3,
+        "class_weight": [*range(1, k + 1)],
+        "cost_matrix": np.arange(k * k).reshape(k, k),
+    }
     more = {
         "cohen_kappa": [{"weights": "linear"}, {"weights": "quadratic"}],
         "roc_auc": [{"multi_class": "ovo"}] if task == "multiclass" else [{"max_fpr": 0.4}],
@@ -70,7 +76,7 @@ def one_shot(on, metric, task, y_true, scores, labels, weight, groups):
         return 2 * one_shot(on, gpueval.metric("roc_auc"), task, y_true, scores, labels, weight, groups) - 1
     if "multi_class" in accepted:
         options.setdefault("multi_class", "ovr")
-    if "groups" in accepted:
+    if metric.spec.needs_groups:
         options["groups"] = on(groups)
     if "sample_weight" in accepted:
         options["sample_weight"] = on(weight)

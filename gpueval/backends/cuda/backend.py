@@ -19,7 +19,7 @@ from gpueval.backends.cuda.templates import Write
 from gpueval.backends.cuda.tracer import Tracer, comparable_dtype
 from gpueval.backends.interop import to_numpy
 from gpueval.backends.ordered import Ordered
-from gpueval.backends.places import PlaceSum
+from gpueval.backends.places import FIRST_SUM, PlaceSum
 from gpueval.backends.portable.backend import Backend, HalfBins
 from gpueval.backends.portable.ops import Ops
 from gpueval.backends.rows import Array, Program, Rows
@@ -159,11 +159,12 @@ class CudaBackend(Backend):
         with self:
             return rank_keys(self, rows, n_groups) or super().rank_groups(rows, n_groups)
 
-    def rank_rows(
-        self, rows: Rows, sums: tuple[PlaceSum, ...], ignored: int | None = None, *, checked: bool = False
-    ) -> Rows:
+    def rank_rows(self, rows: Rows, sums: tuple[PlaceSum, ...]) -> Rows:
         with self:
-            return rank_rows(self, rows, sums, ignored)
+            return rank_rows(self, rows, sums)
+
+    def place_sums(self, block: Rows, sums: tuple[PlaceSum, ...]) -> list[Array]:
+        return list(self.rank_rows(block, sums).y_true.T[FIRST_SUM : FIRST_SUM + len(sums)])
 
     # Passes over plain vectors
 

@@ -22,6 +22,7 @@ _ORDERS = get_args(Order)
 _FIELDS = ("rank", "tied", "earlier", "tie_gain", "tie_relevant", "relevant_above")
 _NARROW_FLOATS = "struct float32 { u32 bits; }; struct float16 { u16 bits; }; struct bfloat16 { u16 bits; };"
 _ENTRY_BYTES = 16
+_SUSPECTS = 3
 _MOST_SCRATCH_BYTES = 1 << 28  # Fewer blocks run where each needs much.
 _ENDLESS = 2**62
 
@@ -65,11 +66,12 @@ def _address(x: Array) -> int:
     return 0 if x is None else x.data.ptr
 
 
-def rank_rows(backend: CudaBackend, rows: Rows, sums: tuple[PlaceSum, ...], ignored: int | None) -> Rows:
+def rank_rows(backend: CudaBackend, rows: Rows, sums: tuple[PlaceSum, ...]) -> Rows:
     driver, xp, (n, width) = backend.driver, backend.xp, rows.y_pred.shape
     if driver.is_capturing():
         raise ValueError("Ranking each query's items allocates memory, so it cannot be captured in a CUDA graph.")
     score, gain, mask, starts, columns = rows.y_pred, rows.y_true, rows.cells, None, None
+    ignored = rows.ignore
     if sparse := hasattr(gain, "indptr"):
         starts, columns = (backend.asarray(x.astype(np.int64)) for x in (gain.indptr, gain.indices))
         gain = backend.asarray(gain.data)[None, :]
@@ -85,11 +87,11 @@ def rank_rows(backend: CudaBackend, rows: Rows, sums: tuple[PlaceSum, ...], igno
     blocks = max(min(n, driver.most_blocks, _MOST_SCRATCH_BYTES // each_block), 1)
     entries = xp.empty(blocks * room * _ENTRY_BYTES, dtype=np.uint8)
     dense = xp.empty(blocks * width, dtype=gain.dtype) if sparse else None
-    table, suspects = (xp.empty((n, count), dtype=np.float64) for count in (FIRST_SUM + len(sums), 3))
+    table = xp.empty((n, FIRST_SUM + len(sums) + _SUSPECTS), dtype=np.float64)
 
     words = [word for x in (score, gain, mask) for word in ((0, 0, 0) if x is None else (_address(x), *x.strides))]
     words += [_address(starts), _address(columns), n, width, ignored or 0, *(depth.get(x, 0) for x in _ORDERS)]
-    words += [slots, room, *map(_address, (entries, dense, table, suspects))]
+    words += [slots, room, *map(_address, (entries, dense, table))]
     call = np.void(struct.pack(f"{len(words)}q", *words) + constants)
     driver.launch(driver.kernel(source, "rank_rows"), blocks, (call,))
-    return Rows(table, suspects, rows.weight, rows.mask, rows.group, names=rows.names)
+    return Rows(table, None, rows.weight, rows.mask, rows.group, names=rows.names)

@@ -151,15 +151,17 @@ class Backend:
         """
         return ranking.rank_groups(self, rows, n_groups)
 
-    def rank_rows(
-        self, rows: Rows, sums: tuple[PlaceSum, ...], ignored: int | None = None, *, checked: bool = False
-    ) -> Rows:
-        """Rank each row's own scores, less any `cells` that are masked or whose relevance `y_true` is `ignored`.
+    def rank_rows(self, rows: Rows, sums: tuple[PlaceSum, ...]) -> Rows:
+        """Rank each row's own scores, less any `cells` that are masked or whose relevance `y_true` is `ignore`.
 
         `y_true` may be a CSR matrix. The result has the table of `places` there, and the rows' weights and groups.
-        A backend that `defers` checks nothing: its `y_pred` has each row's suspect relevance, score and mask.
+        A backend that `defers` checks nothing, and adds columns for a suspect relevance, score and mask.
         """
-        return queries.rank_rows(self, rows, sums, ignored, checked)
+        return queries.rank_rows(self, rows, sums)
+
+    def place_sums(self, block: Rows, sums: tuple[PlaceSum, ...]) -> list[Array]:
+        """Those sums alone, for a block of checked matrices, whose relevances may be negative if no sum is ideal."""
+        return queries.place_sums(self, block, sums)
 
     # Passes over plain vectors
 

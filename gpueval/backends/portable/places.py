@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -29,7 +30,7 @@ def numbers_to(backend: Backend, n: int) -> Array:
 def _mark_ties(backend: Backend, changes: Array) -> Array:
     """Each item's tie as a number, from where an item differs from the one before; None if no items tie."""
     xp = backend.ops
-    if xp.all(changes):
+    if xp.count_nonzero(changes) == math.prod(changes.shape):
         return None
     edge = xp.ones((*changes.shape[:-1], 1), dtype=xp.bool, device=xp.device)
     return backend.cumulative(xp.astype(xp.reshape(xp.concat([edge, changes], axis=-1), (-1,)), xp.int64)) - 1
@@ -109,7 +110,7 @@ def of_rows(backend: Backend, score: Array, gain: Array, depth: int) -> Places:
     order = xp.argsort(-score, axis=-1, stable=False) + start
     score, gain = xp.lookup(xp.reshape(score, (-1,)), order), xp.lookup(xp.reshape(gain, (-1,)), order)
     ties = _mark_ties(backend, score[:, 1:] != score[:, :-1])
-    known = {"tie_gain": xp.wide(gain[:, :depth])} if ties is None else {}
+    known = {"gain": xp.wide(gain[:, :depth])} if ties is None else {"_tie": xp.reshape(ties, (n, width))[:, :depth]}
     place = _InOrder(backend, xp.reshape(gain, (-1,)), ties, rank=_ranks(backend, depth), start=start, **known)
     return Places(place, lambda values: xp.sum(values, axis=-1))
 
@@ -140,13 +141,27 @@ def of_items(backend: Backend, query: Array, size: Array, score: Array, gain: Ar
     return Places(place, lambda values: backend.bincount(query, size.shape[0], values))
 
 
+def of_last_tie(
+    backend: Backend, above: Array, relevant_above: Array, tied: Array, relevant: Array, gain: Array, depth: int
+) -> Places:
+    """The places of one tie in each query, from the counts of the items above it and in it, and its total gain."""
+    xp = backend.ops
+    above, relevant_above, tied, relevant, gain = (
+        xp.wide(x)[:, None] for x in (above, relevant_above, tied, relevant, gain)
+    )
+    earlier = _ranks(backend, depth) - 1.0 - above
+    inside = xp.wide((earlier >= 0.0) & (earlier < tied))
+    known = {"tied": xp.clip(tied, 1.0, None), "tie_gain": gain * inside, "tie_relevant": relevant * inside}
+    return in_matrix(backend, depth, earlier=earlier, relevant_above=relevant_above, **known)
+
+
 def of_first_tie(backend: Backend, above: Array, tied: Array, relevant: Array, depth: int) -> Places:
     """Where each query's first relevant item may be, from three counts for the best tie that has one."""
     xp, take, n = backend.ops, backend.take, above.shape[0]
     count = xp.minimum(tied - relevant + 1, depth - above) * xp.astype((relevant > 0) & (above < depth), xp.int64)
     if int(xp.max(count)) <= 1:
         chance = xp.wide(count * relevant) / xp.wide(tied + 1 - count)
-        return Places(Place(rank=xp.wide(above + 1), tied=1.0, tie_relevant=chance), lambda values: values)
+        return Places(Place(rank=xp.wide(above + 1), relevant=chance), lambda values: values)
     stops = backend.cumulative(count)
     index = numbers_to(backend, int(stops[-1]))
     query = backend.repeat(backend.to_host(numbers_to(backend, n)), backend.to_host(count))
@@ -154,5 +169,5 @@ def of_first_tie(backend: Backend, above: Array, tied: Array, relevant: Array, d
     chance = xp.wide(take(relevant, query)) / xp.wide(take(tied, query) - (index - start))  # if none came earlier
     (missed,) = backend.range_sums(xp.log1p(-xp.where(chance < 1.0, chance, 0.0)), start, index)
     rank = xp.wide(take(above, query) + (index - start) + 1)
-    place = Place(rank=rank, tied=1.0, tie_relevant=chance * xp.exp(missed))
+    place = Place(rank=rank, relevant=chance * xp.exp(missed))
     return Places(place, lambda values: backend.bincount(query, n, values))

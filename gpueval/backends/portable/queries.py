@@ -20,8 +20,11 @@ if TYPE_CHECKING:
 
 _LARGER_BLOCKS = 4  # A block takes a hundred calls, most of them on the few items that were selected.
 _LEAST_TO_SELECT = 1 << 13  # values. Sorting fewer takes less time than the calls that select.
-_ITEMS_A_PLACE = 8  # With fewer, selecting saves nothing over sorting each row.
-_MOST_SLOTS = 512
+_ITEMS_A_PLACE = 4  # With fewer, selecting saves nothing over sorting each row.
+_LEAST_TO_DEAL = 512  # columns
+_MOST_SLOTS = 256
+_RARE = 64  # Relevant items are listed if no more than one in this many is.
+_FEW_TIED = 16
 _LONG_ROW = 1024
 
 
@@ -55,13 +58,17 @@ class _Lists:
         raise NotImplementedError
 
     def table(self, sums: Sequence[PlaceSum]) -> Array:
+        xp = self.backend.ops
+        return xp.stack([xp.wide(self.size), xp.wide(self.relevant), *self.sums(sums)]).T
+
+    def sums(self, sums: Sequence[PlaceSum]) -> list[Array]:
         xp, depth = self.backend.ops, depths(sums, self.longest)
         parts = {order: self.places(order, depth[order]) for order in depth}
-        columns = [xp.wide(self.size), xp.wide(self.relevant)]
+        columns = []
         for one in sums:
             totals = [total(one.at(xp, place, depth[one.order])) for place, total in parts[one.order]]
-            columns.append(sum(totals[1:], totals[0]) if totals else xp.zeros_like(columns[0]))
-        return xp.stack(columns).T
+            columns.append(sum(totals[1:], totals[0]) if totals else xp.zeros_like(xp.wide(self.size)))
+        return columns
 
 
 class _Items(_Lists):
@@ -100,17 +107,32 @@ class _Items(_Lists):
 
 
 class _Matrix(_Lists):
-    def __init__(self, backend: Backend, block: Rows, checked: bool) -> None:
+    """Most of its time goes to passes over the whole block, so what is rare is listed once and used from the list."""
+
+    def __init__(self, backend: Backend, block: Rows) -> None:
         xp, gain, score = backend.ops, block.y_true, block.y_pred
-        self.backend, self.cells, (self.n, self.longest) = backend, block.cells, score.shape
-        if self.cells is not None:
-            gain = xp.where(self.cells, gain, xp.zeros_like(gain[:1, :1]))
+        self.backend, self.cells, self.names, (self.n, self.longest) = backend, block.cells, block.names, score.shape
         self.gain, self.score = _as_numbers(backend, gain), _as_floats(backend, score)
         if self.cells is not None:
+            self.gain = xp.where(self.cells, self.gain, xp.zeros_like(self.gain[:1, :1]))
             self.score = xp.where(self.cells, self.score, -xp.inf)
-        if not checked:
-            xp.require(block.names[0], RELEVANCE, gain)
-            xp.require(block.names[1], NOT_NAN, self.score)
+
+    def table(self, sums: Sequence[PlaceSum]) -> Array:
+        """Unlike `sums`, this checks the values. Where items are selected, that pass checks the scores."""
+        gains = self.gain if self.hits is None else self._at(self.hits, self.gain)
+        self.backend.ops.require(self.names[0], RELEVANCE, gains)
+        if not self._selects(depths(sums, self.longest).get("scores", self.longest)):
+            self.backend.ops.require(self.names[1], NOT_NAN, self.score)
+        return super().table(sums)
+
+    @once
+    def has_gain(self) -> Array:
+        return self.gain != 0
+
+    @once
+    def hits(self) -> Array:
+        """The relevant cells, if they are rare."""
+        return self._listed(self.has_gain, self.longest // _RARE)
 
     @once
     def size(self) -> Array:
@@ -120,12 +142,10 @@ class _Matrix(_Lists):
         return self._count(self.cells)
 
     @once
-    def has_gain(self) -> Array:
-        return self.gain != 0
-
-    @once
     def relevant(self) -> Array:
-        return self._count(self.has_gain)
+        return self._count(self.has_gain) if self.hits is None else self._in_rows(self.hits)
+
+    # Cells, as booleans and as lists of their numbers
 
     def _count(self, chosen: Array) -> Array:
         xp = self.backend.ops
@@ -133,78 +153,99 @@ class _Matrix(_Lists):
             return np.array([np.count_nonzero(row) for row in chosen])
         return xp.astype(xp.count_nonzero(chosen, axis=1), xp.int64, copy=False)
 
-    def _items(self, chosen: Array, *matrices: Array) -> list[Array]:
-        """The row of each chosen cell, and its value in each of the matrices."""
-        backend, xp = self.backend, self.backend.ops
-        index = backend.nonzero(xp.reshape(chosen, (-1,)))
-        return [index // self.longest, *(backend.take(xp.reshape(x, (-1,)), index) for x in matrices)]
+    def _list(self, chosen: Array) -> Array:
+        return self.backend.nonzero(self.backend.ops.reshape(chosen, (-1,)))
 
-    def _level_with(self, bar: Array) -> Array:
-        level = self.score == bar
-        return level if self.cells is None else level & self.cells
+    def _listed(self, chosen: Array, most: int) -> Array:
+        """The list, unless it would be longer than `most` for each row."""
+        return self._list(chosen) if most and self.backend.ops.count_nonzero(chosen) <= most * self.n else None
+
+    def _at(self, index: Array, matrix: Array) -> Array:
+        return self.backend.take(self.backend.ops.reshape(matrix, (-1,)), index)
+
+    def _in_rows(self, index: Array, values: Array = None) -> Array:
+        return self.backend.bincount(index // self.longest, self.n, values)
+
+    def _present(self, chosen: Array) -> Array:
+        return chosen if self.cells is None else chosen & self.cells
+
+    def _hits_among(self, chosen: Array) -> Array:
+        if self.hits is None:
+            return self._list(chosen & self.has_gain)
+        return self.backend.take(self.hits, self.backend.nonzero(self._at(self.hits, chosen)))
+
+    # Places
+
+    def _selects(self, depth: int) -> bool:
+        return self.longest >= _ITEMS_A_PLACE * depth and self.n * self.longest >= _LEAST_TO_SELECT
 
     def places(self, order: Order, depth: int) -> list[Places]:
-        backend, xp = self.backend, self.backend.ops
         if order == "first":
             return [self._first(depth)]
-        if self.longest >= _ITEMS_A_PLACE * depth and self.n * self.longest >= _LEAST_TO_SELECT:
-            return self._best_by_score(depth) if order == "scores" else self._best_by_gain(depth)
         if order == "ideal":
-            best = xp.flip(xp.sort(self.gain, axis=-1, stable=False)[:, self.longest - depth :], axis=-1)
-            return [places.in_matrix(backend, depth, tied=1.0, tie_gain=xp.wide(best))]
+            return self._best_by_gain(depth)
+        if self._selects(depth):
+            return self._best_by_score(depth)
         if self.cells is None:
-            return [places.of_rows(backend, self.score, self.gain, depth)]
-        return self._sorted(self.cells, self.score, depth)[0]
+            return [places.of_rows(self.backend, self.score, self.gain, depth)]
+        return self._sorted(self._list(self.cells), self.score, depth)
 
     def _first(self, depth: int) -> Places:
         backend, xp = self.backend, self.backend.ops
-        query, score = self._items(self.has_gain, self.score)
-        best = xp.astype(backend.binmax(query, self.n, xp.wide(score)), score.dtype)
-        relevant = backend.bincount(backend.take(query, backend.nonzero(score == backend.take(best, query))), self.n)
-        above, tied = self._count(self.score > best[:, None]), self._count(self._level_with(best[:, None]))
-        return places.of_first_tie(backend, above, tied, relevant, depth)
+        hits = self._list(self.has_gain) if self.hits is None else self.hits
+        best = backend.binmax(hits // self.longest, self.n, xp.wide(self._at(hits, self.score)))
+        best = xp.astype(best, self.score.dtype)[:, None]
+        above, level = self._count(self.score > best), self._present(self.score == best)
+        return places.of_first_tie(backend, above, self._count(level), self._in_rows(self._hits_among(level)), depth)
 
-    def _floor(self, values: Array, depth: int) -> Array:
-        """For each row, a value that at least `depth` of its items reach, and that few more exceed.
+    def _tops(self, values: Array, depth: int) -> Array:
+        """Ascending values from each row, whose `depth`-th greatest few other items exceed. A NaN is among them.
 
-        The columns are dealt into slots, and it is the greatest value in the slot that ranks `depth`-th by that.
+        A long row is dealt into slots, and only each slot's greatest is sorted.
         """
         xp = self.backend.ops
-        slots = max(2 * depth, min(self.longest // _ITEMS_A_PLACE, _MOST_SLOTS))
-        dealt = xp.reshape(values[:, : self.longest - self.longest % slots], (self.n, -1, slots))
-        return xp.sort(xp.max(dealt, axis=1), axis=-1, stable=False)[:, slots - depth, None]
+        slots = max(4 * depth, min(self.longest // _ITEMS_A_PLACE, _MOST_SLOTS))
+        if self.longest >= max(_LEAST_TO_DEAL, 2 * slots):
+            even = self.longest - self.longest % slots
+            dealt = xp.max(xp.reshape(values[:, :even], (self.n, -1, slots)), axis=1)
+            values = xp.concat([dealt, values[:, even:]], axis=1)
+        return xp.sort(values, axis=-1, stable=False)
 
-    def _sorted(self, chosen: Array, by: Array, depth: int) -> tuple[list[Places], Array, Array]:
-        """The places of the chosen cells; and how many of those each row has, and how many relevant ones."""
-        backend = self.backend
-        query, score, gain = self._items(chosen, by, self.gain)
-        size = backend.bincount(query, self.n)
-        relevant = backend.bincount(backend.take(query, backend.nonzero(gain != 0)), self.n)
-        if not backend.ops.any(relevant > 0):
-            return [], size, relevant
-        return [places.of_items(backend, query, size, _as_floats(backend, score), gain, depth)], size, relevant
+    def _sorted(self, index: Array, by: Array, depth: int) -> list[Places]:
+        """The places of the listed cells."""
+        if not index.shape[0]:
+            return []
+        backend, xp, size = self.backend, self.backend.ops, self._in_rows(index)
+        score, gain = _as_floats(backend, self._at(index, by)), self._at(index, self.gain)
+        if int(xp.max(size)) * self.n == index.shape[0]:
+            score, gain = (xp.reshape(x, (self.n, -1)) for x in (score, gain))
+            return [places.of_rows(backend, score, gain, min(depth, score.shape[1]))]
+        return [places.of_items(backend, index // self.longest, size, score, gain, depth)]
 
     def _best_by_score(self, depth: int) -> list[Places]:
-        """The few items above the floor are sorted. Any number may tie with it, so those are only counted."""
-        backend, xp, floor = self.backend, self.backend.ops, self._floor(self.score, depth)
-        parts, above, relevant_above = self._sorted(self.score > floor, self.score, depth)
-        level = self._level_with(floor)
-        query, gain = self._items(level & self.has_gain, self.gain)
-        if not query.shape[0]:
-            return parts
-        tied, relevant, total = self._count(level), *(backend.bincount(query, self.n, x) for x in (None, xp.wide(gain)))
-        above, tied, relevant, total = (xp.wide(x)[:, None] for x in (above, tied, relevant, total))
-        earlier = xp.wide(places.numbers_to(backend, depth)) - above
-        inside = xp.wide((earlier >= 0.0) & (earlier < tied))
-        known = {"tied": xp.clip(tied, 1.0, None), "tie_gain": total * inside, "tie_relevant": relevant * inside}
-        above_it = xp.wide(relevant_above)[:, None]
-        return [*parts, places.in_matrix(backend, depth, earlier=earlier, relevant_above=above_it, **known)]
+        """The items that reach a floor are sorted. If many tie with it, those are only counted."""
+        backend, xp, tops = self.backend, self.backend.ops, self._tops(self.score, depth)
+        xp.require(self.names[1], NOT_NAN, tops)
+        floor = tops[:, -depth, None]
+        if (index := self._listed(self._present(self.score >= floor), 2 * depth + _FEW_TIED)) is not None:
+            return self._sorted(index, self.score, depth)
+        higher, level = self._list(self.score > floor), self._present(self.score == floor)
+        hits, is_hit = self._hits_among(level), xp.wide(self._at(higher, self.has_gain))
+        counts = self._in_rows(higher), self._in_rows(higher, is_hit), self._count(level), self._in_rows(hits)
+        gain = self._in_rows(hits, xp.wide(self._at(hits, self.gain)))
+        return [*self._sorted(higher, self.score, depth), places.of_last_tie(backend, *counts, gain, depth)]
 
     def _best_by_gain(self, depth: int) -> list[Places]:
-        backend, xp, floor = self.backend, self.backend.ops, self._floor(self.gain, depth)
-        parts, above, _ = self._sorted(self.gain > floor, self.gain, depth)
-        gain = xp.wide(floor) * xp.wide(places.numbers_to(backend, depth) >= above[:, None])
-        return [*parts, places.in_matrix(backend, depth, tied=1.0, tie_gain=gain)]
+        backend, xp = self.backend, self.backend.ops
+        if self.longest >= _LEAST_TO_DEAL and self.hits is not None:
+            return self._sorted(self.hits, self.gain, depth)
+        tops = self._tops(self.gain, depth)
+        if tops.shape == self.gain.shape:
+            best = xp.flip(tops[:, self.longest - depth :], axis=-1)
+            return [places.in_matrix(backend, depth, gain=xp.wide(best))]
+        higher = self._list(self.gain > (floor := tops[:, -depth, None]))
+        gain = xp.wide(floor) * xp.wide(places.numbers_to(backend, depth) >= self._in_rows(higher)[:, None])
+        return [*self._sorted(higher, self.gain, depth), places.in_matrix(backend, depth, gain=gain)]
 
 
 def rank_items(backend: Backend, rows: Rows, n_queries: int, sums: Sequence[PlaceSum]) -> Array:
@@ -212,21 +253,25 @@ def rank_items(backend: Backend, rows: Rows, n_queries: int, sums: Sequence[Plac
     return _Items(backend, rows, n_queries).table(sums)
 
 
-def rank_rows(backend: Backend, rows: Rows, sums: Sequence[PlaceSum], ignored: int | None, checked: bool) -> Rows:
+def place_sums(backend: Backend, block: Rows, sums: Sequence[PlaceSum]) -> list[Array]:
+    return _Matrix(backend, block).sums(sums)
+
+
+def rank_rows(backend: Backend, rows: Rows, sums: Sequence[PlaceSum]) -> Rows:
     xp, (n, width) = backend.ops, rows.y_pred.shape
     most = max(_LARGER_BLOCKS * backend.block_values // width, 1)
 
     def of_block(index: Index | None) -> tuple[Array, ...]:
-        own = rows
+        own = rows._replace(ignore=None)
         if hasattr(rows.y_true, "indptr"):  # Sparse relevances are dense only a block at a time.
             span = index or (slice(None), ...)
             others = {name: x[span] for name in Rows._fields[1:ROW_ARRAYS] if (x := getattr(rows, name)) is not None}
-            own, index = rows._replace(y_true=backend.asarray(rows.y_true[span[0]].toarray()), **others), None
+            own, index = own._replace(y_true=backend.asarray(rows.y_true[span[0]].toarray()), **others), None
         block = load_block(xp, backend, own, index)
         if not block.y_true.shape[0]:
             return ()
-        cells = presence(xp, mask=block.cells, y_true=block.y_true, ignore=ignored)
-        table = _Matrix(backend, block._replace(cells=cells), checked).table(sums)
+        cells = presence(xp, mask=block.cells, y_true=block.y_true, ignore=rows.ignore)
+        table = _Matrix(backend, block._replace(cells=cells)).table(sums)
         return tuple(x for x in (table, block.weight, block.group) if x is not None)
 
     if not (found := list(backend.collect(of_block, [None] if n <= most else block_indices((n,), most), n))):

@@ -8,17 +8,17 @@ from gpueval.backends import HOST
 from gpueval.backends.caller import CallerContext
 from gpueval.checks import noting_warnings, require_option
 from gpueval.inputs.groups import category_orders
-from gpueval.inputs.task import TASKS
+from gpueval.inputs.task import ALL_TASKS
 from gpueval.integrations.dask.partitions import Partitions
 from gpueval.integrations.dask.parts import releasing
 from gpueval.integrations.dask.summaries import OnePass, PassPerRequest
 from gpueval.integrations.dask.survey import survey
-from gpueval.report.evaluation import add_residuals, default_metrics
+from gpueval.report.evaluation import add_residuals, chosen_metrics, default_metrics
 from gpueval.report.findings import Summarised, with_confusions
 from gpueval.report.report import Report, contents_of
 from gpueval.specs.metric_set import Metrics, MetricSet
 from gpueval.specs.models import Arguments, named_models, read_models
-from gpueval.specs.naming import MetricsLike, resolve_all
+from gpueval.specs.naming import MetricsLike
 from gpueval.typing import ArrayLike, GroupsLike, Label, Models, TaskKind, Threshold
 
 
@@ -48,7 +48,7 @@ def evaluate(
     Args:
         y_true: A Dask array, column or dataframe of labels or target values.
         y_pred: One model's predictions, or `{name: predictions}`, as Dask collections. Floats are scores or values.
-        task: "binary", "multiclass", "multilabel" or "regression".
+        task: "binary", "multiclass", "multilabel", "regression" or "ranking".
         metrics: A list of names or `gpueval.metric(...)`, or a mapping from key to one. Each task has a default set.
         pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
         labels: The classes in the order of the results, or the names of the label columns. Score columns follow that
@@ -61,7 +61,7 @@ def evaluate(
         sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
         by: Each row's group, to break the results down by. A frame or a mapping gives several columns, whose groups are
             tuples. A missing value is None.
-        groups: The groups of a metric that has its own, such as "group_auc".
+        groups: The groups of a metric that has its own, such as "group_auc"; or each flat row's query.
         bins: Count scores on a grid of this many bins, with no shuffle. Each ranking result `key` then comes with
             `key_error`, a guaranteed bound.
         **others: `gpueval.evaluate`'s options for intervals, which are refused unless they have their default values.
@@ -76,8 +76,8 @@ def evaluate(
         >>> evaluate(y_true, y_score, task="binary")["roc_auc"]
         0.75
     """
-    require_option("task", task, TASKS)
-    chosen, named = {} if metrics is None else resolve_all(metrics), named_models(y_pred)
+    require_option("task", task, ALL_TASKS)
+    chosen, named = chosen_metrics(task, metrics), named_models(y_pred)
     _refuse_what_needs_one_machine(task, chosen, others)
     optional = {"sample_weight": sample_weight, "by": by, "groups": groups}
     collections = {

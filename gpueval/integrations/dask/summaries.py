@@ -10,6 +10,7 @@ import numpy as np
 from gpueval.backends.ordered import Ordered
 from gpueval.integrations.dask.partitions import KEYS, Partitions
 from gpueval.integrations.dask.parts import Parts
+from gpueval.integrations.dask.queries import states_of_queries
 from gpueval.integrations.dask.ranking import Ranged, RangedGroups, RangedRanking
 from gpueval.integrations.dask.runs import Marks
 from gpueval.integrations.dask.shuffle import Sizes, shuffled
@@ -52,6 +53,8 @@ class OnePass:
             parts = parts.picked("summary", [range(each)] * len(parts.keys)).persist()
             states, marks, *runs = (parts.only(parts.keys[place::each]) for place in range(each))
             self.runs = dict(zip(names, zip(runs, zip(*marks.compute(), strict=True), strict=True), strict=True))
+        elif plan.task.kind == "ranking" and "groups" in self.keys:
+            states = states_of_queries(partitions, summariser)
         else:
             states = parts.picked("summary", [[0]] * len(parts.keys))
         self.accumulation = summariser.accumulated([states.reduced("merge-summaries", summariser.merged)])

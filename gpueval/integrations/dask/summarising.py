@@ -46,14 +46,14 @@ class Summariser:
         accumulation, runs = Accumulation(self.plan, bins=self.bins), {name: Run([]) for name in self.run_names()}
         with backend_of(partition) as backend:
             if len(partition["y_true"]) and ((kept := weighted_rows(backend, partition)) is None or kept.shape[0]):
-                rows, codes = self._read(backend, partition)
+                rows, codes = self.read(backend, partition)
                 accumulation.add(backend, rows._replace(group=codes.get(self.tables_by)), self.plan.task.hard)
                 for recipe in self.ranked:
                     runs |= _runs(backend, recipe, rows, codes)
             marks = [run.marks(self.strides[name.key is not None]) for name, run in runs.items()]
             return [accumulation.export(), marks, *runs.values()]
 
-    def _read(self, backend: Backend, partition: Partition) -> tuple[Rows, dict[str, Any]]:
+    def read(self, backend: Backend, partition: Partition) -> tuple[Rows, dict[str, Any]]:
         task, classes = self.plan.task, list(self.plan.classes)
         listed = task.kind == "multiclass" or (task.kind == "binary" and classes != [0, 1])
         given = Arguments(

@@ -56,7 +56,7 @@ def _most(task: str, name: str, ndim: int) -> int | None:
     """How many values of an argument the client needs; None for all."""
     if name in KEYS:
         return None
-    if ndim > 1 or task in ("multilabel", "regression") or name == "sample_weight":
+    if ndim > 1 or task in ("multilabel", "regression", "ranking") or name == "sample_weight":
         return 1
     return _FEW if task == "binary" and name != "y_true" else None
 

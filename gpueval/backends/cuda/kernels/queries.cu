@@ -43,7 +43,7 @@ struct Call {
   i64 rows, width, ignored, depths[3], slots, room;
   Entry* entries;    // `room` for each block
   Gain* dense;       // a row for each block, if SPARSE
-  double *table, *suspects;
+  double* table;    // for each row: two counts, the sums, and three suspects
   Args args;
 };
 
@@ -218,12 +218,12 @@ KERNEL rank_rows(const Call call) {
 #pragma unroll
     for (int i = 0; i < 2 + SUMS; i++) {
       const double total = reduce<BLOCK, Sum>(sums[i]);
-      if (threadIdx.x == 0) call.table[row * (2 + SUMS) + i] = total;
+      if (threadIdx.x == 0) call.table[row * (5 + SUMS) + i] = total;
     }
 #pragma unroll
     for (int i = 0; i < 3; i++) {
       const double low = reduce<BLOCK, Min>(suspects[i]), high = reduce<BLOCK, Max>(suspects[i]);
-      if (threadIdx.x == 0) call.suspects[row * 3 + i] = low < 0 && high < infinity() ? low : high;
+      if (threadIdx.x == 0) call.table[row * (5 + SUMS) + 2 + SUMS + i] = low < 0 && high < infinity() ? low : high;
     }
   }
 }
