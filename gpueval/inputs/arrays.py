@@ -43,7 +43,10 @@ def host_array(name: str, x: Any) -> np.ndarray:
         return _densified(name, x)
     if isinstance(x, np.ndarray) and hasattr(x, "mask") and np.any(x.mask):
         return np.where(x.mask, np.array(None), np.asarray(x))
-    if library_of(x) == "polars" and "Int128" in str(getattr(x, "dtypes", None) or getattr(x, "dtype", "")):
+    library = library_of(x)
+    if library == "pandas" and getattr(x, "ndim", 0) == 1 and isinstance(x.dtype, np.dtype) and x.dtype.kind in "biuf":
+        return x.values  # which is quicker than `np.asarray`
+    if library == "polars" and "Int128" in str(getattr(x, "dtypes", None) or getattr(x, "dtype", "")):
         raise ValueError(f"{name} has 128-bit integers, which NumPy cannot hold. Cast them to Int64 or String.")
     array = _rectangular(name, x)
     if array.dtype == object and array.size == len(array) > 0 and isinstance(array.flat[0], (list, np.ndarray)):
@@ -67,9 +70,9 @@ def _is_tensor(x: Any) -> bool:
 
 def _of_list(name: str, items: Sequence[Any]) -> np.ndarray:
     first = items[0] if items else None
-    if type(first) is float:
+    if type(first) in (float, int):
         with suppress(TypeError, OverflowError):  # knowing the dtype saves NumPy's pass to discover it
-            return np.asarray(typed_array("d", items))
+            return np.asarray(typed_array(np.dtype(type(first)).char, items))
     elif _is_tensor(first):
         return _stacked(name, items)
     elif isinstance(first, (list, tuple)) and first and _is_tensor(first[0]):

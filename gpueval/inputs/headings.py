@@ -16,7 +16,7 @@ class Headings(NamedTuple):
 
 def headings_of(x: Any) -> Headings | None:
     """None unless `x` is a frame of several columns."""
-    if not hasattr(x, "columns"):
+    if getattr(x, "ndim", None) == 1 or not hasattr(x, "columns"):  # pandas is slow to find an attribute missing
         return None
     names = list(x.column_names if library_of(x) == "pyarrow" else x.columns)
     numbered = type(x.columns).__name__ == "RangeIndex" and names == list(range(len(names)))

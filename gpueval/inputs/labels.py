@@ -115,6 +115,15 @@ def _fit_a_dtype(values: np.ndarray, has_gaps: bool) -> bool:
     return all(isinstance(value, float) or abs(value) < (2**63 if integers else EXACT_INTEGERS) for value in values)
 
 
+def _ascending(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | list[int]]:
+    """The distinct values in order, and each value's place among them. Python sorts objects faster than NumPy does."""
+    if values.dtype != object:
+        return np.unique(values, return_inverse=True)
+    items = values.tolist()
+    places = {value: place for place, value in enumerate(sorted(set(items)))}
+    return as_objects(list(places)), [places[item] for item in items]
+
+
 def read_labels(backend: Backend, name: str, x: Any) -> Labels:
     if (type(x) is np.ndarray and x.dtype.kind in "biuf") or is_device_array(x):
         return Labels(numbers(backend, name, x))
@@ -129,7 +138,7 @@ def read_labels(backend: Backend, name: str, x: Any) -> Labels:
         values = objects_to_numbers(name, np.append(values, np.array([None])) if has_gaps else values)
         return Labels(backend.asarray(values[codes]))
     try:
-        names, places = np.unique(values[present], return_inverse=True)
+        names, places = _ascending(values[present])
     except TypeError as error:
         raise ValueError(f"{name} mixes labels of different kinds: {listed(values[present])}.") from error
     recode = np.full(len(values) + 1, np.nan) if has_gaps else np.zeros(len(values), np.int64)

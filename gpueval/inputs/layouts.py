@@ -47,7 +47,7 @@ class _Known(NamedTuple):
 _known: dict[Hashable, _Known] = {}
 
 
-def _layout(x: Any, y_true: Any) -> Hashable:
+def _layout(x: Any, y_true: Any) -> tuple[Any, ...] | None:
     """None unless `x` is an array of numbers that a backend takes as it is, with as many rows as `y_true`.
 
     The reader tells apart only no rows, one, a few and many. So a new batch size is seldom a new layout.

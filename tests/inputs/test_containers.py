@@ -185,3 +185,8 @@ def test_inputs_are_not_referenced_afterwards(function, n):
         assert reference() is None, result
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("later", [2, 0.5, True, np.int8(3), np.float32(0.25), 2**63, -(2**70)])
+def test_a_list_that_begins_with_an_integer_keeps_its_other_numbers(later):
+    assert m.max_error([0, later], [0, 0]) == abs(later)
