@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpueval.backends.ordered import StepTable
+from gpueval.backends.ordered import ROUNDING, StepTable
 from gpueval.checks import warn
 from gpueval.inputs.task import BINARY
 from gpueval.metrics.gains import gains
@@ -23,9 +23,14 @@ _AGAINST_THE_REST = BINARY_SCORES._replace(positive="against the rest")
 
 
 def turns(tp: Array, fp: Array) -> Array:
-    """Where the next step differs from the last."""
-    up, across = tp[1:] - tp[:-1], fp[1:] - fp[:-1]
-    return (up[1:] != up[:-1]) | (across[1:] != across[:-1])
+    """Where the next step differs from the last, by more than the rounding of a sum of weights."""
+
+    def changes(mass: Array) -> Array:
+        step = mass[1:] - mass[:-1]
+        moves = step > 0
+        return (moves[1:] != moves[:-1]) | (abs(step[1:] - step[:-1]) > ROUNDING * mass[2:])
+
+    return changes(tp) | changes(fp)
 
 
 def finds(tp: Array, fp: Array) -> Array:

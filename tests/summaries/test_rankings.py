@@ -109,6 +109,16 @@ def test_a_false_positive_rate_that_is_met_exactly(on, weight):
     assert m.tpr_at_fpr(on(y), on(score), fpr=0.299999, sample_weight=weights) == 0
 
 
+@pytest.mark.parametrize("weight", [0.1, 1 / 3, 1e-20])
+@pytest.mark.parametrize("name", ["roc_curve", "precision_recall_curve", "det_curve"])
+def test_equal_weights_keep_the_same_points_of_a_curve(on, name, weight):
+    random = np.random.default_rng(4)
+    y, score = random.integers(0, 2, 300), random.integers(0, 900, 300) / 900
+    found = getattr(m, name)(on(y), on(score), sample_weight=on(np.full(300, weight)), drop_intermediate=True)
+    for ours, theirs in zip(found, getattr(sklearn.metrics, name)(y, score, drop_intermediate=True), strict=True):
+        np.testing.assert_allclose(on.host(ours), theirs, atol=1e-12)
+
+
 @pytest.mark.parametrize("weight", [0.1, 0.7, 1 / 3])
 def test_equal_weights_move_no_boundary(on, weight):
     random = np.random.default_rng(3)
