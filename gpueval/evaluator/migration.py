@@ -13,6 +13,7 @@ from gpueval.evaluator import state as stored
 from gpueval.evaluator.tally import Part
 from gpueval.specs.naming import Metric, metric
 from gpueval.specs.own import mean_metric
+from gpueval.specs.scorer import Scorer
 from gpueval.summaries.counts import GroupCounts
 
 SETTINGS_SINCE_VERSION_1: dict[str, Any] = {"raw_scores": False, "window": None, "means": ()}
@@ -69,3 +70,4 @@ def _stand_in(module: str, **names: Any) -> None:
 # A pickled evaluator of version 1 names these, and pickle looks for them by importing their modules.
 _stand_in("gpueval.metrics.naming", Metric=_MetricOfVersion1, _users_function=mean_metric, _users_mean=mean_metric)
 _stand_in("gpueval.metrics.table", Row=_RowOfVersion1)
+_stand_in("gpueval.metrics.scorer", Scorer=Scorer)  # A saved search holds its scorer beside its fitted model.

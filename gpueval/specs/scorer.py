@@ -90,6 +90,8 @@ class Scorer:
             (predictions,) = read(backend, LABELS._replace(guess=False), y, {"y_pred": y_pred}, sample_weight, classes)
             two = predictions.task.kind == "multiclass" and predictions.task.width <= 2
             options = chosen.options_for("binary" if two else predictions.task.kind)
+            if two and "pos_label" in chosen.spec.options and 1 in predictions.classes:
+                options.setdefault("pos_label", 1)  # as in scikit-learn, also among labels such as 1 and 2
             return apply(chosen.spec.formula, predictions, options)
 
     @staticmethod

@@ -5,6 +5,7 @@ import enum
 import io
 import json
 import pickle
+import types
 import uuid
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -167,6 +168,13 @@ def test_a_version_1_pickle_opens():
     expected = {"f2": 0.5, "dice": 0.5, "auc": 0.5, "ece": 0.2, "own": (0.5**3 + 0.55**3 + 0.75**3) / 4}
     assert loaded.compute() == pickle.loads(pickle.dumps(loaded)).compute() == pytest.approx(expected)
     assert [group["dice"] for group in loaded.report().groups.values()] == [0, 1]
+
+
+def test_a_version_1_scorer_opens():
+    """A fitted search is pickled with its scorer. These are of MAE, and of F2 with pos_label=0."""
+    error, f2 = pickle.loads(SAVED.with_name("saved_scorer_v1.pickle").read_bytes())
+    model = types.SimpleNamespace(predict=lambda X: [0, 1, 1, 1])
+    assert (error(model, None, [0, 0, 1, 1]), f2(model, None, [0, 0, 1, 1])) == pytest.approx((-0.25, 5 / 9))
 
 
 class Colour(enum.Enum):

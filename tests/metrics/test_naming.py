@@ -74,6 +74,13 @@ def test_a_scorer_takes_the_positive_labels_column(model, positive):
     assert found == pytest.approx(-sklearn.metrics.log_loss(y == positive, probability))
 
 
+@pytest.mark.parametrize("name", ["f1", "recall", "jaccard", "f1_macro", "roc_auc", "neg_brier_score"])
+def test_scorers_of_the_labels_1_and_2_equal_scikit_learns(name):
+    model, X, y = fitted(LogisticRegression(), 2)
+    arguments = model.fit(X, y + 1), X, y + 1
+    assert gpueval.scorer(name)(*arguments) == pytest.approx(sklearn.metrics.get_scorer(name)(*arguments))
+
+
 def test_a_multilabel_scorer():
     X, y = make_multilabel_classification(80, random_state=0)
     arguments = KNeighborsClassifier().fit(X, y), X, y
