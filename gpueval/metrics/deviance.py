@@ -59,13 +59,13 @@ def gamma(summaries: Summaries) -> Any:
 
 
 @declare("d2_tweedie", "values", REGRESSION, "maximize", AT_MOST_ONE)
-def d2_tweedie(summaries: Summaries, power: float = 0) -> Any:
+def d2_tweedie(summaries: Summaries, power: float = 0, force_finite: bool = True) -> Any:
     term = _term(summaries, power)
     if not power:
-        return r2(summaries)
+        return r2(summaries, force_finite=force_finite)
     loss, total, spread = summaries.moments(term, Term(target), TARGET_SPREAD)
     null = summaries.sum_about(total.overall, _unit_deviance, float(power))
-    return explained(loss, np.where(spread.value > 0, null, 0.0))[..., 0]
+    return explained(loss, np.where(spread.value > 0, null, 0.0), force_finite)[..., 0]
 
 
 def mean_tweedie_deviance(

@@ -34,7 +34,9 @@ def pinball(summaries: Summaries, alpha: float = 0.5, multioutput: Any = "unifor
 
 
 @declare("d2_pinball", "values", REGRESSION, "maximize", AT_MOST_ONE)
-def d2_pinball(summaries: Summaries, alpha: float = 0.5, multioutput: Any = "uniform_average") -> Any:
+def d2_pinball(
+    summaries: Summaries, alpha: float = 0.5, multioutput: Any = "uniform_average", force_finite: bool = True
+) -> Any:
     alpha = require_number("alpha", alpha, 0, 1)
 
     def least_loss(targets: Ordered) -> Any:
@@ -46,12 +48,12 @@ def d2_pinball(summaries: Summaries, alpha: float = 0.5, multioutput: Any = "uni
         return targets.sum(loss)
 
     (loss,) = summaries.moments(Term(tilted_error, (alpha,)))
-    return over_outputs(explained(loss, summaries.ranking("targets").each(least_loss)), multioutput)
+    return over_outputs(explained(loss, summaries.ranking("targets").each(least_loss), force_finite), multioutput)
 
 
 @declare("d2_absolute_error", "values", REGRESSION, "maximize", AT_MOST_ONE)
-def d2_absolute(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
-    return d2_pinball(summaries, 0.5, multioutput)
+def d2_absolute(summaries: Summaries, multioutput: Any = "uniform_average", force_finite: bool = True) -> Any:
+    return d2_pinball(summaries, 0.5, multioutput, force_finite)
 
 
 def _median(ordered: Ordered) -> Any:

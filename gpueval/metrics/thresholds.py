@@ -67,9 +67,11 @@ def _of_counts(
 
 def _floors(at_least: Floors | None) -> list[tuple[Callable[[AtThresholds], Array], float]]:
     """Each metric that a threshold must reach, with the least value that counts as reaching it."""
-    if not isinstance(at_least, Mapping | None):
+    if at_least is None:
+        return []
+    if not isinstance(at_least, Mapping):
         raise ValueError(f"at_least maps metrics to values, as {{'recall': 0.9}} does; got {at_least!r}.")
-    floors = {key: require_number(f"at_least[{key!r}]", x) for key, x in (at_least or {}).items()}
+    floors = {key: require_number(f"at_least[{key!r}]", x) for key, x in at_least.items()}
     return [(_of_counts(key, "Each key of at_least")[0], x - ROUNDING * abs(x)) for key, x in floors.items()]
 
 
@@ -91,8 +93,6 @@ def best_of(
 ) -> tuple[float, float]:
     if (metric in ("cost", "misclassification_cost")) != (cost_matrix is not None):
         raise ValueError("cost_matrix and metric='cost' go together: pass both or neither.")
-    if np.ndim(ordered.positives):
-        raise ValueError("best_threshold is of all the rows together, so it has no interval and no value by group.")
     (objective, sign), floors = _of_counts(metric, "metric", cost_matrix), _floors(at_least)
     tops = ordered.map(lambda xp, steps: float(steps.score[0])) if from_logits else []
 
@@ -108,7 +108,7 @@ def best_of(
 
     def best_within(xp: Any, steps: Steps) -> tuple[float, float]:
         score, tp, fp = steps[:3]
-        if float(steps.tp_before[0] + steps.fp_before[0]) == 0 and score[0] < xp.inf:  # predicting no positive
+        if float(steps.tp_before[0] + steps.fp_before[0]) == 0 and float(score[0]) < np.inf:  # predicting no positive
             firsts = (xp.full_like(score[:1], xp.inf), steps.tp_before[:1], steps.fp_before[:1])
             score, tp, fp = (xp.concat(pair) for pair in zip(firsts, (score, tp, fp), strict=True))
         at = AtThresholds(xp, tp, fp, ordered, classes)

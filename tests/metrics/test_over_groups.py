@@ -61,6 +61,9 @@ def test_stand_ins_for_undefined_values_are_left_out_unless_they_were_chosen():
     assert dict(found) == {"f1": 1, "mcc": 1, "roc_auc": 1, "chosen": 0.5}
     r2 = {"task": "regression", "metrics": mean_over_groups("r2")}
     assert evaluate([1, 3, 5, 5], [1, 2, 5, 6], groups=list("aabb"), **r2)["mean_r2"] == 0.5
+    shares = [mean_over_groups(name) for name in ("d2_tweedie", "d2_pinball", "d2_absolute_error")]
+    found = evaluate([1, 3, 5, 5], [1, 2, 5, 6], task="regression", groups=list("aabb"), metrics=shares)
+    assert list(found.values()) == [0.5] * 3
     with pytest.warns(gpueval.UndefinedMetricWarning, match="every group"):
         assert math.isnan(evaluate([5, 5], [5, 6], groups=list("aa"), **r2)["mean_r2"])
 
