@@ -53,9 +53,8 @@ def mean_over_groups(metric: MetricLike, *, name: str | None = None) -> Metric:
     own, key = inner.spec, name or f"mean_{inner.name}"
     if own.needs_groups or own.result != "values":
         raise ValueError(f"{inner.name} has no value within a group, so it has no mean over groups.")
-    spec = MetricSpec(
-        "mean_over_groups", _mean, own.reads, own.tasks, own.greater_is_better, own.bounds, needs_groups=True
-    )
+    tasks = tuple(task for task in own.tasks if task != "ranking")  # There, groups are the queries.
+    spec = MetricSpec("mean_over_groups", _mean, own.reads, tasks, own.greater_is_better, own.bounds, needs_groups=True)
     remake = partial(mean_over_groups, inner, name=key)
     # Reports and evaluators read these options to learn what a result's entries are.
     shaping = {name: x for name, x in inner.options.items() if name in ("labels", "multioutput")}

@@ -96,6 +96,8 @@ def test_what_is_refused():
     dice = mean_over_groups("dice")
     with pytest.raises(ValueError, match="mean_dice needs groups"):
         Evaluator(dice, task="binary").update([0, 1], [0, 1])
+    with pytest.raises(ValueError, match=r"mean_mrr .* not for ranking"):
+        Evaluator(mean_over_groups("mrr"), task="ranking")
     for inner in (dice, "roc_curve"):
         with pytest.raises(ValueError, match="no mean over groups"):
             mean_over_groups(inner)
