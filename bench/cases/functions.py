@@ -10,12 +10,14 @@ from gpueval import metrics as m
 from gpueval.specs.spec import SPECS
 
 OF_LABELS = ("classification_report", "precision_recall_fscore_support")
+RETRIEVAL = [spec.name for spec in SPECS.values() if "ranking" in spec.tasks]
 OPTIONS = {"fbeta_score": {"beta": 2}}
 REQUIRED = {
     "cost_curve": {"cost_matrix": [[0, 1], [5, 0]]},
     "misclassification_cost": {"cost_matrix": 1 - np.eye(10)},
     "tpr_at_fpr": {"fpr": 0.1},
     "weighted_accuracy_score": {"class_weight": range(1, 11)},
+    **{name: {"k": 3} for name in RETRIEVAL},
 }
 
 
@@ -48,6 +50,7 @@ NEAREST = {
         ["cost_curve", "gain_curve", "gains_table", "ks_curve", "ks_score", "lift_curve", "tpr_at_fpr"], "roc_curve"
     ),
     **dict.fromkeys(["concordance_corrcoef", "pearson_corrcoef", "spearman_corrcoef"], "r2_score"),
+    **dict.fromkeys(RETRIEVAL, "ndcg_score"),
     **dict.fromkeys(["gini_score", "group_auc_score"], "roc_auc_score"),
     **dict.fromkeys(["normalized_entropy", "perplexity_score"], "log_loss"),
     **dict.fromkeys(

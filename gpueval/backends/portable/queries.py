@@ -22,7 +22,7 @@ _LARGER_BLOCKS = 4  # A block takes a hundred calls, most of them on the few ite
 _LEAST_TO_SELECT = 1 << 13  # values. Sorting fewer takes less time than the calls that select.
 _ITEMS_A_PLACE = 4  # With fewer, selecting saves nothing over sorting each row.
 _LEAST_TO_DEAL = 512  # columns
-_MOST_SLOTS = 256
+_MOST_SLOTS = 1024
 _RARE = 64  # Relevant items are listed if no more than one in this many is.
 _FEW_TIED = 16
 _LONG_ROW = 1024
@@ -86,9 +86,26 @@ class _Items(_Lists):
         if order == "first":
             return [self._first(depth)]
         if order == "scores":
-            return [places.of_items(backend, self.query, self.size, self.score, self.gain, depth)]
+            return [self._best_by_score(depth)]
         gain = backend.take(self.gain, self.hits)
         return [places.of_items(backend, self.hit_query, self.relevant, _as_floats(backend, gain), gain, depth)]
+
+    def _best_by_score(self, depth: int) -> Places:
+        """Long lists are dealt into slots, and only the items that reach the top of the `depth`-th slot are sorted."""
+        backend, xp, slots = self.backend, self.backend.ops, 2 * depth
+        query, score, gain, size = self.query, self.score, self.gain, self.size
+        if self.longest >= max(_LEAST_TO_SELECT, _ITEMS_A_PLACE * depth * self.n):
+
+            def slot(span: slice) -> tuple[Array]:
+                return (query[span] * slots + places.numbers_to(backend, span.stop - span.start) % slots,)
+
+            (dealt,) = backend.collect(slot, backend.spans(self.longest), self.longest)
+            tops = xp.reshape(backend.binmax(dealt, self.n * slots, xp.wide(score)), (self.n, slots))
+            floor = xp.astype(xp.sort(tops, axis=-1, stable=False)[:, -depth], score.dtype)
+            index = backend.nonzero(score >= backend.take(floor, query))
+            query, score, gain = (backend.take(x, index) for x in (query, score, gain))
+            size = backend.bincount(query, self.n)
+        return places.of_items(backend, query, size, score, gain, depth)
 
     def _first(self, depth: int) -> Places:
         backend, xp, take = self.backend, self.backend.ops, self.backend.take
