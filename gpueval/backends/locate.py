@@ -27,7 +27,7 @@ def locate(*arguments: Any) -> Backend:
     chosen: Backend = HOST
     for argument in arguments:
         kind = type(argument)
-        finder = FINDERS[kind] if kind in FINDERS else FINDERS.setdefault(kind, _finder_for(argument))
+        finder = FINDERS[kind] if kind in FINDERS else FINDERS.setdefault(kind, finder_for(argument))
         if finder is None or (found := finder(argument)) is chosen:
             continue
         if chosen is HOST or _rank(found) > _rank(chosen):
@@ -44,7 +44,7 @@ def _rank(backend: Backend | ShardedBackend) -> tuple[bool, bool]:
     return backend.place != HOST.place, False
 
 
-def _finder_for(argument: Any) -> Callable[[Any], Backend] | None:
+def finder_for(argument: Any) -> Callable[[Any], Backend] | None:
     if hasattr(argument, "__dask_graph__"):
         return _unless_lazy
     if array_api_compat.is_torch_array(argument):
@@ -52,12 +52,19 @@ def _finder_for(argument: Any) -> Callable[[Any], Backend] | None:
     if array_api_compat.is_cupy_array(argument):
         return _for_cupy
     if "jax" in sys.modules and isinstance(argument, sys.modules["jax"].core.Tracer):
-        raise ValueError("gpueval needs concrete values: call it outside jax.jit, jax.grad and jax.vmap.")
+        return _refuse_tracer
     if array_api_compat.is_jax_array(argument):
         return _for_jax
     if hasattr(argument, "__array_namespace__") and not isinstance(argument, (np.ndarray, np.generic)):
         return lambda array: portable(array_api_compat.array_namespace(array), array.device)
     return None
+
+
+def _refuse_tracer(tracer: object) -> Backend:
+    raise ValueError(
+        "This needs concrete values: call it outside jax.jit, jax.grad and jax.vmap. "
+        "Inside them, use gpueval.integrations.jax.MetricState."
+    )
 
 
 def _unless_lazy(collection: Any) -> Backend:

@@ -8,9 +8,11 @@ their means. The values of its own term are not used.
 """
 
 from collections.abc import Iterator, Sequence
+from types import ModuleType
 
 import numpy as np
 
+from gpueval.backends.portable.ops import Ops
 from gpueval.backends.rows import Array
 
 SLOTS = {"sum": 1, "squares": 1, "max": 1, "spread": 3, "covariance": 1}
@@ -42,30 +44,33 @@ def mean_and_spread(mass: Array, total: Array, squares: Array) -> tuple[Array, A
     return mean, spread, 100 * spread >= squares
 
 
-def merge_totals(kinds: Sequence[str], tables: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-    """The table of all the rows of several tables. kernels/totals.cu does the same for two at a time."""
+def merge_totals(kinds: Sequence[str], tables: Sequence[Array] | Array, xp: Ops | ModuleType = np) -> Array:
+    """The table of all the rows of several tables. kernels/totals.cu does the same for two at a time.
+
+    It writes to no array, so that JAX can trace it.
+    """
     if len(tables) == 1:
         return tables[0]
-    parts = np.asarray(tables)
+    parts = xp.asarray(tables)
     weights = parts[:, 0]
     with np.errstate(all="ignore"):
-        merged = parts.sum(axis=0)
+        merged = list(parts.sum(axis=0))
         for kind, slot in slots(kinds):
             if kind == "max":
                 merged[slot] = parts[:, slot].max(axis=0)
             elif kind == "spread":
-                merged[slot], merged[slot + 1], gaps = _common_mean(parts, slot)
-                merged[slot + 2] += (weights * gaps**2).sum(axis=0)
+                merged[slot], merged[slot + 1], gaps = _common_mean(xp, parts, slot)
+                merged[slot + 2] = merged[slot + 2] + (weights * gaps**2).sum(axis=0)
             elif kind == "covariance":
-                first, second = (_common_mean(parts, slot + step)[2] for step in (1, 1 + SLOTS["spread"]))
-                merged[slot] += (weights * (first * second)).sum(axis=0)
-    return merged
+                first, second = (_common_mean(xp, parts, slot + step)[2] for step in (1, 1 + SLOTS["spread"]))
+                merged[slot] = merged[slot] + (weights * (first * second)).sum(axis=0)
+    return xp.asarray(merged)
 
 
-def _common_mean(parts: np.ndarray, slot: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _common_mean(xp: Ops | ModuleType, parts: Array, slot: int) -> tuple[Array, Array, Array]:
     """Of the spread at `slot`: the heaviest part's pivot, the mean's distance from it, and each part's from that."""
     weights, mass = parts[:, 0], parts[:, 0].sum(axis=0)
-    pivot = np.take_along_axis(parts[:, slot], weights.argmax(axis=0, keepdims=True), axis=0)[0]
-    means = np.where(weights > 0, (parts[:, slot] - pivot) + parts[:, slot + 1], 0)
-    mean = (weights * means).sum(axis=0) / np.where(mass > 0, mass, 1)
+    pivot = xp.take_along_axis(parts[:, slot], xp.argmax(weights, axis=0, keepdims=True), axis=0)[0]
+    means = xp.where(weights > 0, (parts[:, slot] - pivot) + parts[:, slot + 1], 0)
+    mean = (weights * means).sum(axis=0) / xp.where(mass > 0, mass, 1)
     return pivot, mean, means - mean

@@ -64,6 +64,18 @@ def _held_end_to_end(held: list[list[Rows]], keys: np.ndarray | None) -> Rows:
     return rows._replace(group=segment if keys is None else keys.searchsorted(rows.group) * len(held) + segment)
 
 
+def state_of_columns(columns: list[list[Rows]], count: int) -> State:
+    """Each column's host pieces, which stand for `count` rows, end to end. `weight` and `group` may be empty."""
+    rows = joined(HOST, [piece for column in columns for piece in column])
+    state = {
+        "label": np.array(rows.y_true),
+        "score": np.array(rows.y_pred),
+        "weight": np.empty(0) if rows.weight is None else np.array(rows.weight),
+        "group": np.empty(0, np.int64) if rows.group is None else np.array(rows.group),
+    }
+    return state | {"rows": np.array(count), "sizes": np.array([*map(_length, columns)])}
+
+
 class ScoreStream:
     """Keeps every score in a log, and holds down the memory that tied scores take.
 
@@ -257,21 +269,12 @@ class ScoreStream:
         return Ranking(backend, rows, self.task, classes, integer_mass=integer_mass, n_groups=n_groups, length=length)
 
     def export(self) -> State:
-        """The columns end to end. `weight` and `group` are empty where no row has one."""
         if not self.capacity:
             self._merge_ties()
         logged, on_host = self._logged(), self._on_host()
         with self.backend as backend:
             logged = [Rows(*(_by_column_on_host(backend, x) for x in rows[:5])) for rows in logged]
-        pieces = [self._column(logged, j) + held for j, held in enumerate(on_host)]
-        rows = joined(HOST, [piece for column in pieces for piece in column])
-        state = {
-            "label": np.array(rows.y_true),
-            "score": np.array(rows.y_pred),
-            "weight": np.empty(0) if rows.weight is None else np.array(rows.weight),
-            "group": np.empty(0, np.int64) if rows.group is None else np.array(rows.group),
-        }
-        return state | {"rows": np.array(self.count()), "sizes": np.array([*map(_length, pieces)])}
+        return state_of_columns([self._column(logged, j) + held for j, held in enumerate(on_host)], self.count())
 
     def fits(self, state: State) -> bool:
         if state.keys() != {"rows", "sizes", "label", "score", "weight", "group"}:

@@ -44,12 +44,8 @@ def presence(
     return present
 
 
-def load_block(xp: Ops, backend: "Backend", rows: Rows, index: Index | None) -> Rows:
-    """The present rows at `index` (None for all), flattened to one axis, with their weights checked and widened."""
-    y_true, y_pred, weight, mask, group, cells, ignore, axes, _, _ = rows
-    if weight is mask is group is cells is ignore is index is None and axes == 1 and y_pred is not None:
-        y_true, y_pred = backend.widen_half(y_true), backend.widen_half(y_pred)  # Small batches mostly come this way.
-        return rows if y_true is rows.y_true and y_pred is rows.y_pred else rows._replace(y_true=y_true, y_pred=y_pred)
+def flattened(xp: Ops, backend: "Backend", rows: Rows, index: Index | None) -> list[Array]:
+    """The arrays of the rows at `index` (None for all), along one axis, with 16-bit floats and the weights widened."""
     arrays: list[Array] = list(rows[:ROW_ARRAYS])
     for field, full in enumerate(arrays):
         if full is not None:
@@ -57,10 +53,20 @@ def load_block(xp: Ops, backend: "Backend", rows: Rows, index: Index | None) -> 
             if rows.axes > 1:
                 array = xp.reshape(array, (-1, *full.shape[rows.axes :]))
             arrays[field] = backend.widen_half(array)
+    if rows.weight is not None:
+        arrays[2] = xp.wide(arrays[2])
+    return arrays
+
+
+def load_block(xp: Ops, backend: "Backend", rows: Rows, index: Index | None) -> Rows:
+    """The present rows at `index` (None for all), flattened to one axis, with their weights checked and widened."""
+    y_true, y_pred, weight, mask, group, cells, ignore, axes, _, _ = rows
+    if weight is mask is group is cells is ignore is index is None and axes == 1 and y_pred is not None:
+        y_true, y_pred = backend.widen_half(y_true), backend.widen_half(y_pred)  # Small batches mostly come this way.
+        return rows if y_true is rows.y_true and y_pred is rows.y_pred else rows._replace(y_true=y_true, y_pred=y_pred)
+    arrays = flattened(xp, backend, rows, index)
     y_true, _, weight, mask, _, _ = arrays
     arrays[3] = None
-    if weight is not None:
-        arrays[2] = weight = xp.wide(weight)
     keep = presence(xp, mask=mask, weight=weight, y_true=y_true, ignore=rows.ignore)
     if keep is not None and not xp.all(keep):
         kept = backend.nonzero(keep)

@@ -31,11 +31,13 @@ class Ops:
     def require(self, argument: str, check: Check, x: Array) -> None:
         """Refuse the batch unless every value of `x` passes `check`."""
         x = self.wide(x)
-        good = (x >= float(check.low)) & (x <= float(check.high))
-        if check.integer:
-            good = good & (self.floor(x) == x)
-        if not self.all(good):
+        if not self.all(good := self.passes(check, x)):
             raise BadValue(argument, check, float(x[~good][0]))
+
+    def passes(self, check: Check, x: Array) -> Array:
+        """Whether each float64 value passes `check`. This one is for `require`, not for row programs."""
+        good = (x >= float(check.low)) & (x <= float(check.high))
+        return good & (self.floor(x) == x) if check.integer else good
 
     def codes(self, argument: str, check: Check, x: Array, most: int | None = None) -> Array:
         """`x` as int64, once it has passed `check`. With `most`, a narrower dtype that holds 0..most may be chosen."""

@@ -1,0 +1,99 @@
+"""Row programs on `jax.numpy`. A trace cannot drop rows or raise, so absent rows stay and bad values are noted."""
+
+import json
+from collections.abc import Hashable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from gpueval.backends import Rows
+from gpueval.backends.portable.backend import Backend
+from gpueval.backends.portable.blocks import flattened, presence
+from gpueval.backends.portable.ops import Ops
+from gpueval.checks import NOT_NAN, WEIGHT, BadValue, Check
+from gpueval.integrations.jax.words import host_from_words, to_words
+
+Axes = tuple[Hashable, ...]  # the named axes whose devices each hold other rows
+
+# A fault is a bad value's two words, and then its argument and check as text, so that any process can report it.
+_TEXT_WORDS = 62
+NO_FAULT = np.zeros(2 + _TEXT_WORDS, np.uint32)
+
+
+class TracedOps(Ops):
+    """For one batch. Each check leaves the bits of a value that failed it, or 0."""
+
+    def __init__(self) -> None:
+        super().__init__(jnp, None)
+        self.present: jax.Array | None = None
+        self.failures: list[tuple[str, Check, jax.Array]] = []
+
+    def require(self, argument: str, check: Check, x: jax.Array) -> None:
+        x = self.wide(x)
+        bad = ~self.passes(check, x)
+        if self.present is not None:
+            bad &= beside(self.present, x)
+        bits = jnp.maximum(lax.bitcast_convert_type(x, jnp.uint64), 1)  # so that a bad zero is not taken for none
+        self.failures.append((argument, check, jnp.max(jnp.where(bad, bits, 0))))
+
+    def best(self, argument: str, scores: jax.Array) -> jax.Array:
+        self.require(argument, NOT_NAN, jnp.max(scores, axis=-1))  # A row's greatest score is NaN if any is.
+        return self.argmax(scores, axis=-1)
+
+    def argmax(self, x: jax.Array, axis: int = 0, keepdims: bool = False) -> jax.Array:
+        """JAX's own is traced again when it is compiled, and by then 64-bit types are off."""
+        places = lax.broadcasted_iota(jnp.int32, x.shape, axis % x.ndim)
+        places = jnp.where(x == jnp.max(x, axis, keepdims=True), places, x.shape[axis] - 1)
+        return jnp.min(places, axis, keepdims=keepdims).astype(jnp.int64)
+
+    def first_fault(self, earlier: jax.Array, axes: Axes) -> jax.Array:
+        """The `earlier` fault if there is one, or else this batch's first."""
+        bits = lax.pmax(jnp.stack([bits for *_, bits in self.failures]), axes)
+        texts = jnp.asarray(np.stack([_as_text(argument, check) for argument, check, _ in self.failures]))
+        first = self.argmax(bits > 0)
+        found = jnp.concat([to_words(bits[first]), texts[first]])
+        return jnp.where((earlier[2] == 0) & (bits[first] > 0), found, earlier)
+
+
+def _as_text(argument: str, check: Check) -> np.ndarray:
+    return np.frombuffer(json.dumps([argument, *check]).encode().ljust(4 * _TEXT_WORDS), np.uint32)
+
+
+def require_no_fault(fault: np.ndarray) -> None:
+    if fault.any():
+        argument, *check = json.loads(fault[2:].tobytes())
+        raise BadValue(argument, Check(*check), 0.0 if fault[:2].tolist() == [1, 0] else host_from_words(fault[:2]))
+
+
+def beside(per_row: jax.Array, x: jax.Array) -> jax.Array:
+    """Values with a first axis of rows, to broadcast against `x`."""
+    return per_row[:, None] if per_row.ndim < x.ndim else per_row
+
+
+class TracedBackend(Backend):
+    """What the reader needs to line up one batch, and its rows as programs take them. Use it with 64-bit types on."""
+
+    name = "traced"
+    defers = True
+    ops: TracedOps
+
+    def __init__(self) -> None:
+        super().__init__(jnp, None, TracedOps())
+
+    def asarray(self, x: jax.Array) -> jax.Array:
+        return x
+
+    def kind(self, x: jax.Array) -> str:
+        return "f" if jnp.issubdtype(x.dtype, jnp.floating) else super().kind(x)
+
+    def block(self, rows: Rows) -> tuple[Rows, jax.Array]:
+        """All the rows along one axis, and which are present. From here on, only those are checked."""
+        xp = self.ops
+        y_true, y_pred, weight, mask, group, cells = flattened(xp, self, rows, None)
+        xp.present = presence(xp, mask=mask, weight=weight, y_true=y_true, ignore=rows.ignore)
+        if weight is not None:
+            xp.require("sample_weight", WEIGHT, weight)
+        present = jnp.ones(len(y_true), bool) if xp.present is None else xp.present
+        return Rows(y_true, y_pred, weight, None, group, cells, None, 1, rows.table, rows.names), present
