@@ -11,7 +11,7 @@ import pytest
 import gpueval
 
 MODULES = ["metrics", "model_selection", "plot"]
-MODULES += [f"integrations.{name}" for name in ("torch", "dask", "lightning", "transformers")]
+MODULES += [f"integrations.{name}" for name in ("torch", "dask", "jax", "lightning", "transformers")]
 
 
 def public(module):

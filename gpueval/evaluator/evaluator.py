@@ -1,16 +1,18 @@
 """The `Evaluator`."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 from gpueval.backends import Rows, locate
 from gpueval.checks import noting_warnings, require_count, require_option
 from gpueval.evaluator import migration
 from gpueval.evaluator import state as stored
+from gpueval.evaluator.combined import combined
 from gpueval.evaluator.flat import flattened
 from gpueval.evaluator.means import mean_names, means_as_metrics
-from gpueval.evaluator.sync import gathered, world_size
+from gpueval.evaluator.sync import Ranks, world_size
 from gpueval.evaluator.tally import Setup, Tally
 from gpueval.evaluator.window import AllBatches, Window
 from gpueval.inputs.groups import arrays_in
@@ -196,20 +198,16 @@ class Evaluator:
         """This process's rows."""
         return self._held.whole()
 
-    def _of_all_ranks(self) -> Tally:
-        """This process's rows; or, in a job of several processes, every rank's."""
-        if world_size(self.sync) > 1:
-            latest = self._held.tallies[-1]
-            combined = latest.blank()
-            for config, part in gathered(self.sync, lambda: (self._config(), self._local().export())):
-                stored.require_same(self._config(), config)
-                combined.absorb(part)
-            combined.rows.sort_on(latest.rows.backend)
-        else:
-            combined = self._local()
-        if not combined.count():
-            raise NoRows("There are no rows to evaluate: update was not called, or every row was left out.")
-        return combined
+    @contextmanager
+    def _of_all_ranks(self, call: str) -> Iterator[Tally]:
+        """This process's rows; or, in a job of several processes, every rank's, if all make the same `call`."""
+        with self._lock, Ranks(self.sync) if world_size(self.sync) > 1 else nullcontext() as ranks:
+            tally = self._local()
+            if ranks:
+                tally = combined(ranks, tally, self._config() | {"what was called": call})
+            if not tally.count():
+                raise NoRows("There are no rows to evaluate: update was not called, or every row was left out.")
+            yield tally
 
     def compute(self, *, reset: bool = False, prefix: str = "", flat: bool = False) -> dict[str, Result]:
         """Each metric of all the rows so far, or of the window. It can be repeated.
@@ -225,9 +223,11 @@ class Evaluator:
             function gives.
         """
         with self._lock:
-            tally = self._of_all_ranks()
-            metrics = tally.metrics.only("values", "threshold") if flat else tally.metrics
-            with tally.rows.backend as backend:
+            with (
+                self._of_all_ranks("compute(flat=True)" if flat else "compute") as tally,
+                tally.rows.backend as backend,
+            ):
+                metrics = tally.metrics.only("values", "threshold") if flat else tally.metrics
                 results = metrics.results(tally.rows.summaries())
                 results = flattened(results) if flat else presented(backend, results)
             if reset:
@@ -251,8 +251,7 @@ class Evaluator:
         from gpueval.report.findings import Summarised
         from gpueval.report.report import Report, contents_of
 
-        with self._lock:
-            tally = self._of_all_ranks()
+        with self._of_all_ranks("report") as tally:
             if not (shown := tally.metrics.only("values")).metrics:
                 require_values(self.metrics)
             with (rows := tally.rows).backend as backend, noting_warnings() as warnings:

@@ -1,9 +1,14 @@
-"""One collective over `torch.distributed`, the same on every rank whatever it holds."""
+"""Collectives over `torch.distributed`, in which all ranks raise or finish together."""
 
 import os
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from gpueval.evaluator.messages import decoded, encoded
 
 
 def _torch_distributed() -> Any:
@@ -32,26 +37,95 @@ def world_size(sync: Any) -> int:
     return distributed.get_world_size(sync)
 
 
-def gathered(sync: Any, local_state: Callable[[], Any]) -> list[Any]:
-    """Every rank's state, in rank order. A rank that fails sends its error instead, so that all raise together."""
-    if sync is None:
-        raise ValueError(
-            "This job has several processes. Pass sync=True to combine them (every rank must then call compute), "
-            "or sync=False for this rank's rows alone."
-        )
-    if not (distributed := _torch_distributed()):
-        raise ValueError(
-            "This job has several processes, but no torch.distributed group for sync=True to use. "
-            "Initialise one; or pass sync=False, and merge the evaluators yourself."
-        )
-    try:
-        sent = local_state()
-    except Exception as error:
-        sent = str(error) or repr(error)
-    received = [None] * world_size(sync)
-    with sys.modules["torch"].inference_mode(False):  # in which gloo has failed in some versions of torch
-        distributed.all_gather_object(received, sent, group=None if sync is True else sync)
-    for rank, state in enumerate(received):
-        if isinstance(state, str):
-            raise ValueError(f"On rank {rank}: {state}")
-    return received
+class Ranks:
+    """The processes of `sync`. Inside `with ranks:`, all must call the same collectives in the same order.
+
+    Each collective begins with the same exchange of one number, and so does the end of the block. A rank that has
+    failed joins whichever comes next, to send its error in place of the number.
+    """
+
+    def __init__(self, sync: Any) -> None:
+        if sync is None:
+            raise ValueError(
+                "This job has several processes. Pass sync=True to combine them (every rank must then call compute), "
+                "or sync=False for this rank's rows alone."
+            )
+        if not (distributed := _torch_distributed()):
+            raise ValueError(
+                "This job has several processes, but no torch.distributed group for sync=True to use. "
+                "Initialise one; or pass sync=False, and merge the evaluators yourself."
+            )
+        self.distributed, self.torch = distributed, sys.modules["torch"]
+        self.group = distributed.group.WORLD if sync is True else sync
+        self.rank, self.size = distributed.get_rank(self.group), distributed.get_world_size(self.group)
+        self.is_open = True  # Can the other ranks still be expected at a collective?
+        # NCCL takes only tensors on this rank's GPU, which is the current one unless the group was given another.
+        kinds = [pair.partition(":")[0] for pair in distributed.get_backend_config(self.group).split(",")]
+        self.device = self.torch.device("cpu" if "cpu" in kinds else self.group.bound_device_id or kinds[0])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            self._sizes(0)
+        elif self.is_open and isinstance(error, Exception):
+            self._sizes(0, error)
+
+    def _run(self, collective: Callable[..., None], *arrays: np.ndarray) -> np.ndarray:
+        """Give `collective` the arrays as tensors on the group's device, and return the first as it leaves it."""
+        self.is_open = False
+        with self.torch.inference_mode(False):  # Gloo has failed in that mode in some versions of torch.
+            tensors = [self.torch.from_numpy(array).to(self.device) for array in arrays]
+            collective(*tensors, group=self.group)
+            result = tensors[0].cpu().numpy()
+        self.is_open = True
+        return result
+
+    def _of_each(self, own: np.ndarray) -> np.ndarray:
+        """A row from each rank. They are all as long."""
+
+        def gather(rows: Any, row: Any, group: Any) -> None:
+            self.distributed.all_gather(list(rows), row, group)
+
+        return self._run(gather, np.empty((self.size, len(own)), own.dtype), own)
+
+    def _values(self, data: np.ndarray, sizes: np.ndarray) -> list[Any]:
+        return [*map(decoded, self._of_each(np.pad(data, (0, sizes.max() - len(data)))))]
+
+    def _sizes(self, size: int, error: Exception | None = None) -> np.ndarray:
+        """Each rank's `size`; or, if any rank has failed, its error."""
+        text = None if error is None else str(error) or repr(error)
+        message = np.concatenate(encoded(text))
+        sizes = self._of_each(np.array([size if error is None else -len(message)], np.int64))[:, 0]
+        if sizes.min() >= 0:
+            return sizes
+        texts, self.is_open = self._values(message, -sizes), False
+        if error is not None and (texts.count(text) == self.size or not isinstance(error, ValueError)):
+            raise error
+        rank = int(np.argmax(sizes < 0))
+        raise ValueError(f"On rank {rank}: {texts[rank]}") from error
+
+    def gathered(self, value: Any) -> list[Any]:
+        """Every rank's value, in rank order."""
+        data = np.concatenate(encoded(value))
+        return self._values(data, self._sizes(len(data)))
+
+    def summed(self, table: np.ndarray) -> np.ndarray:
+        """The sum of every rank's table."""
+        table = np.array(table, np.float64, order="C")
+        self._sizes(0)
+        return self._run(self.distributed.all_reduce, table)
+
+    def exchanged(self, values: Sequence[Any]) -> list[Any]:
+        """Send each rank its value, and return those that came."""
+        messages = [*map(encoded, values)]
+        data = np.concatenate([piece for message in messages for piece in message])
+        sent = np.array([sum(map(len, message)) for message in messages], np.int64)
+        self._sizes(0)
+        coming = self._run(self.distributed.all_to_all_single, np.empty_like(sent), sent)
+        room = np.empty(coming.sum(), np.uint8)
+        self._sizes(0)  # A rank may have had no room.
+        splits = {"output_split_sizes": coming.tolist(), "input_split_sizes": sent.tolist()}
+        received = self._run(partial(self.distributed.all_to_all_single, **splits), room, data)
+        return [*map(decoded, np.split(received, coming.cumsum()[:-1]))]

@@ -109,20 +109,15 @@ def one_against_one(ranking: Ranking, average: str | None) -> Mass:
     against each other class.
     """
     require_option("average, for one-vs-one,", average, ("macro", "weighted"))
-    backend, k, first = ranking.backend, ranking.task.width, ranking.rows(0)
-    xp, n_groups = backend.xp, ranking.n_groups
-    cell = first.y_true if n_groups is None or first.group is None else first.group * k + first.y_true
-    cell = xp.astype(cell, xp.int64, copy=False)
-    on_backend = xp.astype(backend.bincount(cell, k * (1 if n_groups is None else n_groups), first.weight), xp.float64)
-    mass = backend.to_host(on_backend).reshape(k if n_groups is None else (n_groups, k))
+    mass = ranking.class_mass()
     _warn_of_undefined(ranking, mass == 0, "are left out")
-    balanced = ranking.against_rest((1.0 if first.weight is None else first.weight) / backend.take(on_backend, cell))
+    balanced = ranking.against_rest(mass)
     sums, classes = 0.5 * balanced.each(lambda ordered: ordered.twice_wins()), (mass > 0).sum(axis=-1)
     if average == "macro":
         total, count = sums.sum(axis=-1), 1.0 * classes * (classes - 1)
     else:  # A pair counts by the sum of its classes' shares. The other class's share is its weight in one-vs-rest.
         share = mass / mass.sum(axis=-1, keepdims=True)
-        by_other = ranking.against_rest(first.weight).each(_without_warning(area_under_roc)) * (1 - share)
+        by_other = ranking.against_rest().each(_without_warning(area_under_roc)) * (1 - share)
         total, count = np.nansum(share * sums + by_other, axis=-1), 2.0 * (classes - 1).clip(0)
     return np.minimum(ratio(total, count, ONE_CLASS.format("The AUC")), 1.0)
 

@@ -1,5 +1,6 @@
 """The summary of scores: each column's scores in order, with their positive and negative mass."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -109,8 +110,27 @@ class Ranking:
         parts = self.backend.each(lambda batch: formula(batch[1]).reshape(*leading, batch[0]), self._batches)
         return np.concatenate(parts, axis=-1)
 
-    def against_rest(self, weight: Array) -> "Ranking":
-        """From a ranking of "pairs": that of each class against the rest, with `weight` for the rows' own."""
+    def _class_cells(self) -> tuple[Array, Array]:
+        """The place of each row of "pairs" in `class_mass`, and its weight."""
+        rows, xp = self.rows(0), self.backend.xp
+        cell = (
+            rows.y_true if self.n_groups is None or rows.group is None else rows.group * self.task.width + rows.y_true
+        )
+        return xp.astype(cell, xp.int64, copy=False), rows.weight
+
+    def class_mass(self) -> np.ndarray:
+        """From a ranking of "pairs": the mass of each class, along the last axis."""
+        shape = (self.task.width,) if self.n_groups is None else (self.n_groups, self.task.width)
+        cell, weight = self._class_cells()
+        mass = self.backend.to_host(self.backend.bincount(cell, math.prod(shape), weight))
+        return mass.astype(np.float64).reshape(shape)
+
+    def against_rest(self, class_mass: np.ndarray | None = None) -> "Ranking":
+        """From a ranking of "pairs": that of each class against the rest. Weights are divided by any `class_mass`."""
+        cell, weight = self._class_cells()
+        if class_mass is not None:
+            own_class = self.backend.take(self.backend.asarray(class_mass.ravel()), cell)
+            weight = (1.0 if weight is None else weight) / own_class
 
         def rows(columns: Columns) -> Rows:
             found = self.rows(columns)

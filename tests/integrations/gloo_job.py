@@ -1,14 +1,10 @@
 """Three gloo processes on loopback. Each runs every scenario, and stores what it returned or raised.
 
-Run as `python -m tests.integrations.gloo_job FOLDER`. The libraries are imported once, before the fork.
+Run as `python -m tests.integrations.gloo_job FOLDER`.
 """
 
-import multiprocessing
 import os
-import pickle
 import sys
-from datetime import timedelta
-from pathlib import Path
 
 import lightning
 import numpy as np
@@ -21,6 +17,7 @@ from gpueval.integrations.lightning import EvaluatorCallback
 from gpueval.integrations.torch import EvalSampler, padding_mask
 from gpueval.integrations.transformers import compute_metrics
 from tests.integrations import modules
+from tests.integrations.processes import outcome, run_ranks
 
 RANKS = 3
 BUILT_BEFORE_THE_GROUP = EvalSampler(range(7))
@@ -34,13 +31,6 @@ def scenario(function):
 
 def binary(metrics=("roc_auc",), **options):
     return Evaluator(metrics, task="binary", **{"sync": True, **options})
-
-
-def outcome(call, *arguments):
-    try:
-        return call(*arguments)
-    except ValueError as error:
-        return error
 
 
 def uneven_rows():
@@ -195,12 +185,7 @@ def hugging_face(rank):
     return results
 
 
-def run(rank, folder):
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(RANKS), LOCAL_WORLD_SIZE=str(RANKS))
-    os.environ.update(MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
-    distributed.init_process_group(
-        "gloo", init_method=(folder / "store").as_uri(), rank=rank, world_size=RANKS, timeout=timedelta(seconds=60)
-    )
+def run(rank):
     results = {}
     for name, function in SCENARIOS.items():
         results[name] = outcome(function, rank)
@@ -208,17 +193,10 @@ def run(rank, folder):
     distributed.barrier()
     distributed.destroy_process_group()
     results["after_the_group"] = outcome(empty_ranks, 0)
-    (folder / f"{rank}.pickle").write_bytes(pickle.dumps(results))
+    return results
 
 
 if __name__ == "__main__":
     from transformers import BertForSequenceClassification, Trainer  # noqa: F401
 
-    context = multiprocessing.get_context("fork")
-    processes = [context.Process(target=run, args=(rank, Path(sys.argv[1]))) for rank in range(RANKS)]
-    for process in processes:
-        process.start()
-    for process in processes:
-        process.join(180)
-        process.kill()
-    sys.exit(any(process.exitcode != 0 for process in processes))
+    run_ranks(run, RANKS)

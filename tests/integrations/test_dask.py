@@ -14,7 +14,8 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 
-from gpueval.integrations.dask import evaluate, ranges, runs, shuffle
+from gpueval.integrations.dask import evaluate, ranges, shuffle
+from gpueval.summaries.ranges import runs
 from tests.integrations.dask_cases import CASES, assert_same_report, chunked, in_small_ranges
 
 

@@ -23,7 +23,8 @@ import dask.dataframe as dd
 from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
 
-from gpueval.integrations.dask import allocator, evaluate, ranking, shuffle
+from gpueval.integrations.dask import allocator, evaluate, shuffle
+from gpueval.summaries.ranges import ranking
 from gpueval.integrations.dask.parts import Parts
 from tests.integrations.dask_cases import CASES, assert_same_report, chunked, in_small_ranges
 
@@ -115,7 +116,7 @@ def test_ranges_tell_dask_their_size(monkeypatch):
     start, sizes = ranking.Ranged.__init__, []
 
     def measuring(ordered, ranges, whole):
-        sizes.append(sum(ranges.map("size", sizeof).compute()))
+        sizes.append(sum(ranges.parts.map("size", sizeof).compute()))
         start(ordered, ranges, whole)
 
     monkeypatch.setattr(ranking.Ranged, "__init__", measuring)

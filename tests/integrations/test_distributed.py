@@ -1,11 +1,5 @@
 """What the ranks of `gloo_job` saw."""
 
-import os
-import pickle
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -15,25 +9,12 @@ pytest.importorskip("lightning")
 pytest.importorskip("transformers")
 
 from tests.integrations import gloo_job, modules
+from tests.integrations.processes import outcomes_of, raised
 
 
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gloo")
-    job = subprocess.run(
-        [sys.executable, "-m", gloo_job.__name__, str(folder)],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"},
-        capture_output=True,
-        text=True,
-    )
-    assert job.returncode == 0, job.stderr[-4000:]
-    stored = [pickle.loads((folder / f"{rank}.pickle").read_bytes()) for rank in range(gloo_job.RANKS)]
-    return {name: [results[name] for results in stored] for name in stored[0]}
-
-
-def raised(outcome, words):
-    return isinstance(outcome, ValueError) and words in str(outcome)
+    return outcomes_of(gloo_job, tmp_path_factory.mktemp("gloo"))
 
 
 def test_ranks_with_no_data_get_the_whole_result(ranks):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpueval.integrations.dask.parts import Parts
-from gpueval.integrations.dask.ranges import ranked_range
-from gpueval.integrations.dask.runs import Marks, Run, merged
+from gpueval.integrations.dask.ranges import OnWorkers, ranked_range
+from gpueval.summaries.ranges.runs import Marks, Run, edges_of, merged
 
 FAN_OUT = 64  # the most pieces that one stage cuts a run into
 LEAST_RANGE, MOST_RANGE = 1 << 18, 1 << 25  # rows in the hands of one task
@@ -37,13 +37,13 @@ class _Bucket(NamedTuple):
     runs: list[tuple[Hashable, Marks]]
 
 
-def shuffled(runs: Parts, marks: list[Marks], sizes: Sizes, integer_mass: bool) -> Parts:
+def shuffled(runs: Parts, marks: list[Marks], sizes: Sizes, integer_mass: bool) -> OnWorkers:
     """Persisted `Range`s, best scores first. `integer_mass` says that every weight is a count."""
     held = [(key, own) for key, own in zip(runs.keys, marks, strict=True) if len(own.ends)]
     if not held:
-        return Parts({}, [])
-    sample = np.sort(np.concatenate([own.sample for _, own in held]))
-    edges = np.unique(sample[_MARKS_PER_BLOCK::_MARKS_PER_BLOCK])  # block i ends before edge i
+        return OnWorkers(Parts({}, []))
+    samples = [own.sample for _, own in held]
+    edges = np.unique(edges_of(samples, -(-sum(map(len, samples)) // _MARKS_PER_BLOCK)))
     buckets, ranges = [_Bucket(0, len(edges) + 1, held)], -(-(len(edges) + 1) // sizes.blocks)
     width = sizes.blocks
     while width * FAN_OUT < ranges * sizes.blocks:
@@ -59,11 +59,11 @@ def shuffled(runs: Parts, marks: list[Marks], sizes: Sizes, integer_mass: bool) 
         (partial(ranked_range, edges[start : stop - 1], integer_mass), [key for key, _ in own])
         for start, stop, own in buckets[::-1]
     ]
-    return runs.derived("rank", calls).persist()
+    return OnWorkers(runs.derived("rank", calls).persist())
 
 
 def _pieces(edges: np.ndarray, run: Run) -> list[Run]:
-    return run.cut(edges, copy=True)  # a view would keep the whole run alive
+    return [piece.copy() for piece in run.cut(edges)]
 
 
 def _cut(runs: Parts, buckets: list[_Bucket], edges: np.ndarray, width: int) -> tuple[Parts, list[_Bucket]]:

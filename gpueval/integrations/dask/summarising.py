@@ -9,11 +9,11 @@ from gpueval.backends import Backend, Rows
 from gpueval.inputs.labels import renumber
 from gpueval.inputs.predictions import Expected
 from gpueval.integrations.dask.partitions import Partition
-from gpueval.integrations.dask.runs import Run, run_of
 from gpueval.integrations.dask.survey import backend_of, places_among, weighted_rows
 from gpueval.specs.models import Arguments, read_as
 from gpueval.summaries.accumulation import Accumulation
 from gpueval.summaries.plan import Plan
+from gpueval.summaries.ranges.runs import Run, run_of
 from gpueval.summaries.ranking import RankingRecipe, column_of
 from gpueval.summaries.table_stream import State
 

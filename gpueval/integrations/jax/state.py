@@ -141,9 +141,8 @@ class MetricState:
         Returns:
             The new state, which holds the rows of every device along those axes.
         """
-        if isinstance(means, Mapping):
-            means = {name: _as_array(f"means[{name!r}]", x) for name, x in means.items()}
-        arrays = [*map(_as_array, _ARGUMENTS, (y_true, y_pred, sample_weight, mask)), means]
+        values = {k: _as_array(f"means[{k!r}]", x) for k, x in means.items()} if isinstance(means, Mapping) else means
+        arrays = [*map(_as_array, _ARGUMENTS, (y_true, y_pred, sample_weight, mask)), values]
         axes = _axes_of_rows(self._header, arrays, axis_name)
         with jax.enable_x64(True):
             return _updated(self, arrays, axes)
@@ -236,7 +235,7 @@ def _updated(state: MetricState, arrays: Arguments, axes: Axes) -> MetricState:
     return added(state, arrays)
 
 
-def _as_array(name: str, x: ArrayLike | None) -> jax.Array | np.ndarray | None:
+def _as_array(name: str, x: float | ArrayLike | None) -> jax.Array | np.ndarray | None:
     if isinstance(x, jax.Array) or (x is None and name in _ARGUMENTS[2:]):
         return x
     if headings_of(x):

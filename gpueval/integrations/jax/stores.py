@@ -62,7 +62,7 @@ class Counts:
     def exported(self, leaves: HostLeaves, rows: int) -> State:
         """What the stream's own `export` would give, less the arrays of groups."""
         table = host_from_words(leaves[0]).reshape(self.recipe.shape)
-        if isinstance(self.recipe, Histogram):
+        if isinstance(self.recipe, Histogram) and self.edges is not None:
             return state_of_columns([[piece] for piece in self.recipe.pieces(table, self.edges)], rows)
         return {"rows": np.array(rows), "table": table}
 
@@ -123,7 +123,7 @@ class Scores:
     def added(self, leaves: Leaves, batch: Batch) -> Leaves:
         label, score, *weight = batch.run(self.recipe)
         weight = jnp.broadcast_to(beside(weight[0], label) if weight else jnp.float64(1), label.shape)
-        values = to_words(label) if self.has_targets else label, to_words(exactly_wide(score)), to_words(weight)
+        values = [to_words(label) if self.has_targets else label, to_words(exactly_wide(score)), to_words(weight)]
         present, *values = (_of_all_devices(x, batch.axes) for x in (batch.present, *values))
         places = jnp.where(
             present, batch.earlier.astype(jnp.int64) + jnp.cumsum(present, dtype=jnp.int32) - 1, self.capacity

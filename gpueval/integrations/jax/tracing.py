@@ -64,7 +64,8 @@ def _as_text(argument: str, check: Check) -> np.ndarray:
 def require_no_fault(fault: np.ndarray) -> None:
     if fault.any():
         argument, *check = json.loads(fault[2:].tobytes())
-        raise BadValue(argument, Check(*check), 0.0 if fault[:2].tolist() == [1, 0] else host_from_words(fault[:2]))
+        value = 0.0 if fault[:2].tolist() == [1, 0] else float(host_from_words(fault[:2]))
+        raise BadValue(argument, Check(*check), value)
 
 
 def beside(per_row: jax.Array, x: jax.Array) -> jax.Array:

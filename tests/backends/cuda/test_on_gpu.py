@@ -1,10 +1,12 @@
 """Whole jobs on a GPU. `make gpu-check` runs these alone and at full size, and counts a skip as a failure."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
 import gpueval
-from gpueval.evaluator.sync import gathered
+from gpueval.evaluator.sync import Ranks
 from tests import device
 from tests.backends.cuda.test_metrics import CALLS
 
@@ -147,16 +149,41 @@ def test_jax_may_free_a_batch_as_soon_as_update_returns(torch):
     assert found.compute() == on_host(range(6))
 
 
-def test_sync_over_nccl(torch, tmp_path):
-    """One rank, since NCCL wants a GPU for each; `compute` would skip the collective. Tests over gloo have several."""
+@with_jax
+def test_donating_a_batch_after_update_is_safe_or_an_error(torch):
+    import jax
+
+    found, donating = evaluator(), jax.jit(lambda x: -x, donate_argnums=0)
+    for seed in range(4):
+        y, logits = jax.device_put(batch(seed))
+        torch.cuda._sleep(SLOW_KERNEL)
+        found.update(y, logits)
+        with suppress(ValueError, jax.errors.JaxRuntimeError):
+            donating(logits).block_until_ready()
+    assert found.compute() == on_host(range(4))
+
+
+@with_jax
+def test_a_metric_state_on_the_gpu():
+    import jax
+
+    from gpueval.integrations.jax import MetricState
+
+    state, step = MetricState.empty(evaluator(capacity=20_000)), jax.jit(MetricState.update, donate_argnums=0)
+    for seed in range(4):
+        state = step(state, *batch(seed))
+    assert state.compute() == on_host(range(4))
+
+
+def test_sync_over_nccl(torch, tmp_path, monkeypatch):
+    """One rank, since NCCL wants a GPU for each; it is made to run the collectives. Tests over gloo have several."""
     transport = "nccl" if device.IS_REAL else "gloo"
     torch.distributed.init_process_group(transport, init_method=f"file://{tmp_path}/store", rank=0, world_size=1)
     try:
         found = evaluator(sync=True)
         found.update(*on_gpu(torch, batch(0)))
-        (state,) = gathered(True, found.state_dict)
-        (received := evaluator()).load_state_dict(state)
-        assert received.compute() == on_host([0])
+        monkeypatch.setattr("gpueval.evaluator.evaluator.world_size", lambda sync: 2)
+        assert Ranks(True).device.type == ("cuda" if device.IS_REAL else "cpu")
         assert found.compute() == on_host([0])
     finally:
         torch.distributed.destroy_process_group()

@@ -31,6 +31,14 @@ class Run:
         """What Dask goes by when it spills."""
         return sum(x.nbytes for stretch in self.stretches for x in stretch[1:] if x is not None)
 
+    @property
+    def size(self) -> int:
+        return sum(len(stretch.key) for stretch in self.stretches)
+
+    def copy(self) -> Run:
+        """The same, with no hold on the arrays that it was cut from."""
+        return Run([Stretch(one.positive, *(x.copy() for x in one[1:] if x is not None)) for one in self.stretches])
+
     def marks(self, stride: int) -> Marks:
         """Sample every `stride`-th key. The start is a hash, so that similar runs do not all give the same keys."""
         keys = [stretch.key for stretch in self.stretches]
@@ -41,23 +49,29 @@ class Run:
         )
         return Marks(sample, np.sort(np.concatenate([key[[0, -1]] for key in keys]))[[0, -1]])
 
-    def cut(self, edges: np.ndarray, copy: bool = False) -> list[Run]:
+    def cut(self, edges: np.ndarray) -> list[Run]:
         """The runs before, between and after the edges. Keys equal to an edge all go after it."""
         pieces = [Run([]) for _ in range(len(edges) + 1)]
         for positive, key, weight in self.stretches:
             stops = [*key.searchsorted(edges).tolist(), len(key)]
             for piece, start, stop in zip(pieces, [0, *stops], stops, strict=False):
                 if stop > start:
-                    arrays = (x[start:stop].copy() if copy else x[start:stop] for x in (key, weight) if x is not None)
+                    arrays = (x[start:stop] for x in (key, weight) if x is not None)
                     piece.stretches.append(Stretch(positive, *arrays))
         return pieces
 
 
 class Marks(NamedTuple):
-    """What the client knows of a run: a sample, and its least and greatest key. An empty run has neither."""
+    """What others know of a run: a sample, and its least and greatest key. An empty run has neither."""
 
     sample: np.ndarray
     ends: np.ndarray
+
+
+def edges_of(samples: Sequence[np.ndarray], blocks: int) -> np.ndarray:
+    """The keys that part the sampled runs into blocks of about equal size. Block i ends before edge i."""
+    sample = np.sort(np.concatenate(samples))
+    return sample[len(sample) * np.arange(1, blocks) // blocks]
 
 
 def run_of(rows: Rows) -> Run:
@@ -68,7 +82,8 @@ def run_of(rows: Rows) -> Run:
 def _keys(rows: Rows) -> np.ndarray:
     if rows.group is None:
         return rows.y_pred
-    key = np.empty(len(rows.y_pred), [("group", np.int32), ("score", rows.y_pred.dtype)])
+    is_narrow = rows.group[0] >= -(2**31) and rows.group[-1] < 2**31
+    key = np.empty(len(rows.y_pred), [("group", np.int32 if is_narrow else np.int64), ("score", rows.y_pred.dtype)])
     key["group"], key["score"] = rows.group, rows.y_pred
     return key
 

@@ -1,49 +1,54 @@
-"""The `Ranking` that formulas see on the client, whose steps stay in ranges on the workers."""
+"""The `Ranking` that formulas see, whose steps stay in their ranges."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from itertools import islice
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
 from gpueval.backends import HOST
-from gpueval.backends.ordered import Mass, Ordered, Result, Steps, StepTerm
+from gpueval.backends.ordered import Mass, Ordered, Result, Steps, StepTable, StepTerm
 from gpueval.inputs.task import Task
-from gpueval.integrations.dask.parts import Parts
-from gpueval.integrations.dask.ranges import Above, Block, Range, Totals
 from gpueval.once import once
+from gpueval.summaries.ranges.blocks import Above, Block, Totals
 from gpueval.summaries.ranking import Columns, Ranking
 
 
-class _OnWorkers(Ordered):
+class Ranges:
+    """The `Range`s of one ranking, best scores first, wherever they are."""
+
+    def __init__(self, totals: list[list[Totals]]) -> None:
+        self.totals = totals  # of each range's blocks
+
+    def visit(self, visitor: Callable[..., list[Result]], above: list[list[Above | None]]) -> list[list[Result]]:
+        """What `Range.visit` gives for each range and its own offsets. Those that have none may be left out."""
+        raise NotImplementedError
+
+
+class _InRanges(Ordered):
     backend = HOST
     above: list[Above]  # for each block
 
-    def __init__(self, ranges: Parts) -> None:
-        totals = ranges.map("totals", Range.totals).compute() if ranges.keys else []
-        self.ranges, self.stops = ranges, np.cumsum([len(own) for own in totals]).tolist()
-        self.totals: list[Totals] = [one for own in totals for one in own]
+    def __init__(self, ranges: Ranges) -> None:
+        self.ranges, self.totals = ranges, [one for own in ranges.totals for one in own]
 
     def visit(self, visitor: Callable[..., list[Result]], only: int | None = None) -> list[Result]:
-        """Run `visitor` on the workers, for every block or for `only` one, and join its results in order."""
-        above = [own if only in (None, place) else None for place, own in enumerate(self.above)]
-        calls = [
-            (partial(Range.visit, visitor=visitor, above=above[start:stop]), key)
-            for key, start, stop in zip(self.ranges.keys, [0, *self.stops], self.stops, strict=False)
-            if any(above[start:stop])
-        ]
-        return [result for own in self.ranges.derived("steps", calls).compute() for result in own] if calls else []
+        """Run `visitor` where the blocks are, for every block or for `only` one, and join its results in order."""
+        offsets = (own if only in (None, place) else None for place, own in enumerate(self.above))
+        above = [list(islice(offsets, len(own))) for own in self.ranges.totals]
+        return [result for own in self.ranges.visit(visitor, above) for result in own]
 
     def __getstate__(self) -> dict[str, Any]:
-        """A step function that has captured this ranking takes its totals to the workers, and nothing else."""
+        """A step function that has captured this ranking takes its totals to Dask's workers, and nothing else."""
         return {"positives": self.positives, "negatives": self.negatives, "integer_mass": self.integer_mass}
 
 
-class Ranged(_OnWorkers):
+class Ranged(_InRanges):
     """One ranking."""
 
-    def __init__(self, ranges: Parts, integer_mass: bool) -> None:
+    def __init__(self, ranges: Ranges, integer_mass: bool) -> None:
         super().__init__(ranges)
         self.integer_mass, self.above, self.positives, self.negatives = integer_mass, [], 0, 0
         for block in self.totals:
@@ -52,6 +57,10 @@ class Ranged(_OnWorkers):
 
     def map(self, function: Callable[[Any, Steps], Result]) -> list[Result]:
         return self.visit(partial(Block.map, function=function))
+
+    def table(self) -> StepTable:
+        runs = [([np.inf], [0.0], [0.0]), *self.map(lambda xp, steps: steps[:3])]
+        return StepTable(HOST, *map(np.concatenate, zip(*runs, strict=True)), integer_mass=self.integer_mass)
 
     def twice_wins(self) -> Mass:
         pairs = zip(self.totals, self.above, strict=True)
@@ -76,33 +85,35 @@ class _OneBlock(Ordered):
         return self.of.visit(partial(Block.map, function=function), self.place)
 
 
-class RangedGroups(_OnWorkers):
-    """One ranking within each of the groups 0..n_groups-1. A large group spans many ranges."""
+class RangedGroups(_InRanges):
+    """One ranking within each of the groups 0..n_groups-1, or of those that occur. A large group spans many ranges."""
 
-    def __init__(self, ranges: Parts, n_groups: int) -> None:
+    def __init__(self, ranges: Ranges, n_groups: int | None) -> None:
         super().__init__(ranges)
+        self.ids = None
+        if n_groups is None:
+            self.ids = np.unique(np.concatenate([np.empty(0, np.int64), *(block.groups for block in self.totals)]))
+            n_groups = len(self.ids)
         self.above, self.positives, self.negatives = [], np.zeros(n_groups), np.zeros(n_groups)
-        for positives, negatives, _, groups in self.totals:
-            last = groups[-1]
-            self.above.append((self.positives[last], self.negatives[last]))
-            self.positives[groups] += positives
-            self.negatives[groups] += negatives
+        for block in self.totals:
+            places = block.places_among(self.ids)
+            self.above.append((self.positives[places[-1]], self.negatives[places[-1]]))
+            self.positives[places] += block.positives
+            self.negatives[places] += block.negatives
 
-    def _reduced(
-        self, term: StepTerm, within: Callable[..., np.ndarray], between: np.ufunc, empty: float
-    ) -> np.ndarray:
+    def _reduced(self, term: StepTerm, within: Literal["sum", "max"], between: np.ufunc, empty: float) -> np.ndarray:
         result = np.full(len(self.positives), empty)
-        for block, values in zip(
-            self.totals, self.visit(partial(Block.by_group, reduce=within, term=term)), strict=True
-        ):
-            result[block.groups] = between(result[block.groups], values)
+        found = self.visit(partial(Block.by_group, reduction=within, term=term, ids=self.ids))
+        for block, values in zip(self.totals, found, strict=True):
+            places = block.places_among(self.ids)
+            result[places] = between(result[places], values)
         return result
 
     def sum(self, term: StepTerm) -> np.ndarray:
-        return self._reduced(term, HOST.bincount, np.add, 0.0)
+        return self._reduced(term, "sum", np.add, 0.0)
 
     def max(self, term: StepTerm) -> np.ndarray:
-        return self._reduced(term, HOST.binmax, np.maximum, -np.inf)
+        return self._reduced(term, "max", np.maximum, -np.inf)
 
 
 def _no_rows(columns: Columns) -> NoReturn:
@@ -140,5 +151,5 @@ class RangedRanking(Ranking):
         return self.ordered([0], "groups")
 
     def each(self, formula: Callable[[Ordered], Mass]) -> np.ndarray:
-        with np.errstate(all="ignore"):  # not on gpueval's threads, which would not know the caller's client
+        with np.errstate(all="ignore"):  # not on gpueval's threads, which know no Dask client and keep no order
             return np.stack([formula(column) for column in self.columns], axis=-1)
