@@ -92,6 +92,15 @@ def test_logits_of_tokens(dtype):
     assert_like_evaluator(evaluator, y, logits, np.float32([1, 2, 0.5, 1]), tolerance=1e-6)
 
 
+def test_the_loss_over_a_large_vocabulary_is_right_to_six_digits():
+    logits = RANDOM.normal(size=(4, 250_000)).astype(np.float32) * np.float32([[0], [0.01], [1], [5]])
+    logits[:, 7] += 25  # A small loss shows the error of the other classes' sum in full.
+    for row in logits:
+        state = MetricState.empty(Evaluator(["log_loss"], task="multiclass", num_classes=len(row), from_logits=True))
+        expected = np.log1p(np.exp(np.delete(row, 7).astype(float) - row[7]).sum())
+        assert state.update([7], row[None]).compute()["log_loss"] == pytest.approx(expected, rel=1e-6)
+
+
 def test_predicted_labels_and_a_class_axis():
     y, scores = RANDOM.integers(0, 3, (2, 4, 5)), RANDOM.normal(size=(2, 3, 4, 5)).astype(np.float32)
     for y_pred in (scores, scores.argmax(axis=1)):
@@ -250,7 +259,7 @@ def test_inside_a_differentiated_loss():
         ([0, 1], [0.5, np.nan]),
         ([0, 2], [0.5, 0.5]),
         ([0, 0.5], [0.5, 0.5]),
-        ([0, 1], [0.5, 1.5]),
+        ([0, 1], [0.5, 1.1]),
         ([0, 1], [0.5, 0.5], [1.0, -2.0]),
         ([0, 1], [0.5, 0.5], None, [1, 3]),
     ],

@@ -44,6 +44,10 @@ class Ops:
         self.require(argument, check, x)
         return self.astype(x, self.int64, copy=False)
 
+    def known_all(self, holds: Array) -> bool:
+        """Is every value known to be true? While JAX traces, none is. This one is for accumulators."""
+        return self.all(holds)
+
     def wide(self, x: Array) -> Array:
         """`x` as float64."""
         return self.astype(x, self.float64, copy=False)
@@ -82,9 +86,9 @@ class Ops:
         return self.reshape(self.take(table, self.reshape(index, (-1,))), index.shape)
 
 
-def exp_sum_in_two_passes(xp: Any, scores: Array, left_out: Array) -> tuple[Array, Array]:
-    """`Ops.exp_sum` in the dtype of `scores`, with the greatest score as the offset."""
+def exp_sum_in_two_passes(xp: Any, scores: Array, left_out: Array, dtype: Any = None) -> tuple[Array, Array]:
+    """`Ops.exp_sum` in the dtype of `scores`, with the greatest as the offset. It adds up in `dtype`, or in float64."""
     others = xp.where(xp.columns(scores) == left_out[:, None], -xp.inf, scores)
     top = xp.max(others, axis=-1)
     shifted = others - xp.where(top > -xp.inf, top, 0.0)[:, None]
-    return xp.wide(top), xp.sum(xp.exp(shifted), axis=-1, dtype=xp.float64)
+    return xp.wide(top), xp.wide(xp.sum(xp.exp(shifted), axis=-1, dtype=dtype or xp.float64))

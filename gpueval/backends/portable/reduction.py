@@ -40,10 +40,6 @@ class _Reduction:
         """Each row's own entry of a result."""
         return totals
 
-    def known_everywhere(self, holds: Array) -> bool:
-        """Is a condition known to hold for every result?"""
-        return self.xp.all(holds)
-
     def slots(self, kinds: Sequence[str], terms: Sequence[Array]) -> list[Array]:
         slots, remaining = [self.mass, self.rows], iter(zip(kinds, terms, strict=True))
         for kind, term in remaining:
@@ -66,13 +62,13 @@ class _Reduction:
             pivot = pivot + self.total(term - self.at_rows(pivot)) / mass
         shifted = term - self.at_rows(pivot)
         mean, spread, is_precise = mean_and_spread(mass, self.total(shifted), self.products(shifted, shifted))
-        if self.known_everywhere(is_precise):
+        if self.xp.known_all(is_precise):
             return [pivot, mean, spread], shifted, mean
         centred = shifted - self.at_rows(mean)
         return [pivot, mean, self.products(centred, centred)], centred, 0.0
 
 
-class _OfBlock(_Reduction):
+class OfBlock(_Reduction):
     """Every row counts."""
 
     def __init__(self, backend: Backend, n: int, weight: Array) -> None:
@@ -129,7 +125,7 @@ def totals_of_block(
 ) -> np.ndarray:
     """The host table of `n` rows, from what the program of a `Totals` gave for them."""
     by_cell = weight is not None and weight.ndim == 2 and weight.shape[1] > 1
-    slots = (OfCells(backend, weight) if by_cell else _OfBlock(backend, n, weight)).slots(kinds, terms)
+    slots = (OfCells(backend, weight) if by_cell else OfBlock(backend, n, weight)).slots(kinds, terms)
     if not shape:
         return np.array([*map(float, slots)])
     table = np.empty((len(slots), *shape))

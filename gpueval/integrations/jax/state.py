@@ -37,6 +37,8 @@ class _Setup:
     def __init__(self, evaluator: Evaluator) -> None:
         if evaluator.window:
             raise ValueError("A MetricState cannot have a window. For recent steps, start again from an empty one.")
+        if evaluator.task == "ranking":
+            raise ValueError(f"A MetricState cannot rank each query's items, as {next(iter(evaluator.metrics))} needs.")
         self.evaluator = blank = evaluator._like()
         self.metrics = blank._local().metrics
         if grouped := [metric.name for metric in blank.metrics.values() if metric.spec.needs_groups]:

@@ -1,6 +1,5 @@
 """Each of an evaluator's streams in arrays of a fixed shape: counts, totals, or a log of scores."""
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from jax import lax
 
 from gpueval.backends import Rows
 from gpueval.backends.portable.accumulators import over_capacity
-from gpueval.backends.portable.reduction import OfCells
+from gpueval.backends.portable.reduction import OfBlock, OfCells
 from gpueval.backends.rows import Program
 from gpueval.backends.totals import merge_totals
 from gpueval.integrations.jax.tracing import Axes, TracedBackend, beside
@@ -25,6 +24,7 @@ from gpueval.summaries.table_stream import State, TableStream
 
 Leaves = tuple[jax.Array, ...]
 HostLeaves = tuple[np.ndarray, ...]
+_MOST_PACKED_WORDS = 2
 
 
 class Batch(NamedTuple):
@@ -54,9 +54,12 @@ class Counts:
         return (host_to_words(self.recipe.empty().ravel()),)
 
     def added(self, leaves: Leaves, batch: Batch) -> Leaves:
-        mass = jnp.zeros(math.prod(self.recipe.shape), jnp.float64)
+        mass = jnp.zeros(self.recipe.size, jnp.float64)
         for cell, weight in batch.run(self.recipe, self.edges):
-            mass = mass.at[cell].add(batch.weight_of(cell, weight), mode="drop")
+            if weight is None and len(mass) * cell.size.bit_length() <= 64 * _MOST_PACKED_WORDS:
+                mass += _counted_in_words(cell, beside(batch.present, cell), len(mass))
+            else:
+                mass = mass.at[cell].add(batch.weight_of(cell, weight), mode="drop")
         return (to_words(from_words(leaves[0]) + lax.psum(mass, batch.axes)),)
 
     def exported(self, leaves: HostLeaves, rows: int) -> State:
@@ -67,8 +70,20 @@ class Counts:
         return {"rows": np.array(rows), "table": table}
 
 
+def _counted_in_words(cell: jax.Array, present: jax.Array, size: int) -> jax.Array:
+    """A few counts, side by side in the bits of plain sums. A scatter into so few cells would wait for itself."""
+    bits = cell.size.bit_length()
+    per_word, cell = 64 // bits, cell.astype(jnp.uint64)
+    counts = []
+    for start in range(0, size, per_word):
+        place, places = cell - start, np.arange(min(per_word, size - start), dtype=np.uint64)
+        word = jnp.sum(jnp.where(present & (place < per_word), np.uint64(1) << place * bits, 0))
+        counts.append(word >> places * bits & 2**bits - 1)
+    return jnp.concat(counts).astype(jnp.float64)
+
+
 class _OverDevices(OfCells):
-    """The totals of the rows of every device. It makes no choice that depends on values."""
+    """The totals of the rows of every device."""
 
     def __init__(self, backend: TracedBackend, weight: jax.Array, axes: Axes) -> None:
         super().__init__(backend, weight)
@@ -80,9 +95,6 @@ class _OverDevices(OfCells):
 
     def greatest(self, x: jax.Array) -> jax.Array:
         return lax.pmax(super().greatest(x), self.axes)
-
-    def known_everywhere(self, holds: jax.Array) -> bool:
-        return False
 
 
 class Totals:
@@ -96,7 +108,10 @@ class Totals:
 
     def added(self, leaves: Leaves, batch: Batch) -> Leaves:
         kinds, (terms, weight) = self.recipe.kinds, batch.run(self.recipe)
-        slots = _OverDevices(batch.backend, batch.weight_of(terms[0], weight), batch.axes).slots(kinds, terms)
+        if weight is None and batch.backend.ops.present is None and not batch.axes:
+            slots = OfBlock(batch.backend, len(batch.present), None).slots(kinds, terms)
+        else:
+            slots = _OverDevices(batch.backend, batch.weight_of(terms[0], weight), batch.axes).slots(kinds, terms)
         table = jnp.stack([jnp.broadcast_to(slot, self.recipe.columns) for slot in slots])
         return (to_words(merge_totals(kinds, [from_words(leaves[0]), table], batch.backend.ops)),)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from jax import lax
 from gpueval.backends import Rows
 from gpueval.backends.portable.backend import Backend
 from gpueval.backends.portable.blocks import flattened, presence
-from gpueval.backends.portable.ops import Ops
+from gpueval.backends.portable.ops import Ops, exp_sum_in_two_passes
 from gpueval.checks import NOT_NAN, WEIGHT, BadValue, Check
 from gpueval.integrations.jax.words import host_from_words, to_words
 
@@ -20,23 +21,35 @@ Axes = tuple[Hashable, ...]  # the named axes whose devices each hold other rows
 # A fault is a bad value's two words, and then its argument and check as text, so that any process can report it.
 _TEXT_WORDS = 62
 NO_FAULT = np.zeros(2 + _TEXT_WORDS, np.uint32)
+# A failure's key has its check's rank above its value's bits, so that one maximum finds both. The last few bits go.
+_RANK_BITS = 8
 
 
 class TracedOps(Ops):
-    """For one batch. Each check leaves the bits of a value that failed it, or 0."""
+    """For one batch."""
 
     def __init__(self) -> None:
         super().__init__(jnp, None)
         self.present: jax.Array | None = None
-        self.failures: list[tuple[str, Check, jax.Array]] = []
+        self.checks: dict[tuple[str, Check], int] = {}  # the rank of each, which is highest for the first
+        self.failures: dict[tuple[int, ...], jax.Array] = {}  # for each shape of checked values, their keys or 0
 
     def require(self, argument: str, check: Check, x: jax.Array) -> None:
         x = self.wide(x)
         bad = ~self.passes(check, x)
         if self.present is not None:
             bad &= beside(self.present, x)
-        bits = jnp.maximum(lax.bitcast_convert_type(x, jnp.uint64), 1)  # so that a bad zero is not taken for none
-        self.failures.append((argument, check, jnp.max(jnp.where(bad, bits, 0))))
+        rank = self.checks.setdefault((argument, check), 2**_RANK_BITS - 1 - len(self.checks))
+        key = lax.bitcast_convert_type(x, jnp.uint64) >> _RANK_BITS | np.uint64(rank << 64 - _RANK_BITS)
+        self.failures[x.shape] = jnp.maximum(jnp.where(bad, key, 0), self.failures.get(x.shape, 0))
+
+    def known_all(self, holds: jax.Array) -> bool:
+        return False
+
+    def exp_sum(self, scores: jax.Array, left_out: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """XLA adds up in a tree, so float32 is precise enough for the sum too, and takes less than half the time."""
+        scores = scores if scores.dtype == jnp.float32 else self.wide(scores)
+        return exp_sum_in_two_passes(self, scores, left_out, scores.dtype)
 
     def best(self, argument: str, scores: jax.Array) -> jax.Array:
         self.require(argument, NOT_NAN, jnp.max(scores, axis=-1))  # A row's greatest score is NaN if any is.
@@ -50,22 +63,24 @@ class TracedOps(Ops):
 
     def first_fault(self, earlier: jax.Array, axes: Axes) -> jax.Array:
         """The `earlier` fault if there is one, or else this batch's first."""
-        bits = lax.pmax(jnp.stack([bits for *_, bits in self.failures]), axes)
-        texts = jnp.asarray(np.stack([_as_text(argument, check) for argument, check, _ in self.failures]))
-        first = self.argmax(bits > 0)
-        found = jnp.concat([to_words(bits[first]), texts[first]])
-        return jnp.where((earlier[2] == 0) & (bits[first] > 0), found, earlier)
+        key = lax.pmax(reduce(jnp.maximum, map(jnp.max, self.failures.values())), axes)
+        texts = jnp.asarray(np.stack([_as_text(*pair) for pair in self.checks]))
+        text = texts.at[(~key >> 64 - _RANK_BITS).astype(jnp.int32)].get(mode="clip")
+        return jnp.where((earlier[2] == 0) & (key > 0), jnp.concat([to_words(key << _RANK_BITS), text]), earlier)
 
 
 def _as_text(argument: str, check: Check) -> np.ndarray:
-    return np.frombuffer(json.dumps([argument, *check]).encode().ljust(4 * _TEXT_WORDS), np.uint32)
+    text = json.dumps([argument, *check], ensure_ascii=False).encode()
+    if len(text) > 4 * _TEXT_WORDS:
+        raise ValueError(f"The name {argument} is too long for a MetricState.")
+    return np.frombuffer(text.ljust(4 * _TEXT_WORDS), np.uint32)
 
 
+@np.errstate(over="ignore")
 def require_no_fault(fault: np.ndarray) -> None:
     if fault.any():
-        argument, *check = json.loads(fault[2:].tobytes())
-        value = 0.0 if fault[:2].tolist() == [1, 0] else float(host_from_words(fault[:2]))
-        raise BadValue(argument, Check(*check), value)
+        (argument, *check), value = json.loads(fault[2:].tobytes()), float(host_from_words(fault[:2]))
+        raise BadValue(argument, Check(*check), value if float(np.float32(value)) == value else float(f"{value:.12g}"))
 
 
 def beside(per_row: jax.Array, x: jax.Array) -> jax.Array:
