@@ -15,10 +15,13 @@ from gpueval.evaluator.tally import Tally
 from gpueval.summaries.counts import CountRecipe, GroupCounts
 from gpueval.summaries.histogram import Histogram, grid_edges
 from gpueval.summaries.moments import GroupTotals
+from gpueval.summaries.query_stream import QueryStream, items_at
 from gpueval.summaries.ranking import Columns, Ranking
 from gpueval.summaries.score_stream import ScoreStream
 from gpueval.summaries.table_stream import TableStream
 from gpueval.typing import Label
+
+_MIXER = 0x4F1BBCDCBFA53E0B  # It spreads ids over the ranks even if all are multiples of the number of ranks.
 
 
 class _Header(NamedTuple):
@@ -60,6 +63,18 @@ class _TablesOverRanks(_StreamOverRanks):
         return reduce(lambda whole, part: whole.merged(self.recipe, part), parts, self.recipe.no_groups())
 
 
+class _QueriesOverRanks(_TablesOverRanks):
+    local: QueryStream
+
+    def table(self) -> np.ndarray:
+        """A query's flat rows may be on several ranks, so they first go to one, which a hash of its id chooses."""
+        ranks, items = self.ranks, self.local.items()
+        items = items._replace(group=self.shared(items.group))
+        home = (items.group * _MIXER >> 32) % ranks.size
+        arrived = ranks.exchanged([items_at(items, np.flatnonzero(home == rank))[:5] for rank in range(ranks.size)])
+        return self.recipe.merge(ranks.gathered(self.local.table_with([Rows(*arrays) for arrays in arrived])))
+
+
 class _ScoresOverRanks(_StreamOverRanks):
     local: ScoreStream
 
@@ -68,7 +83,7 @@ class _ScoresOverRanks(_StreamOverRanks):
 
         def on_host(j: Columns) -> Rows:
             rows = own.rows(j)
-            rows = rows._make(own.backend.to_host(x) if hasattr(x, "shape") else x for x in rows)
+            rows = Rows._make(own.backend.to_host(x) if hasattr(x, "shape") else x for x in rows)
             if rows.group is None:
                 return rows
             group = self.shared(rows.group)
@@ -87,6 +102,9 @@ class _ScoresOverRanks(_StreamOverRanks):
             for rows in map(column, range(recipe.task.columns))
         ]
         return recipe.pieces(self.ranks.summed(np.array(table)), edges).__getitem__
+
+
+_OVER_RANKS = {TableStream: _TablesOverRanks, QueryStream: _QueriesOverRanks, ScoreStream: _ScoresOverRanks}
 
 
 def combined(ranks: Ranks, local: Tally, config: dict[str, Any]) -> Tally:
@@ -113,8 +131,8 @@ def combined(ranks: Ranks, local: Tally, config: dict[str, Any]) -> Tally:
         whole.groups.adopted(np.empty(0, np.int64), [*map(restored_name, header.group_names)])
     source = rows if own.rows else whole.rows.blank()  # A rank with no rows may not have learnt their width.
     count, shared = sum(header.rows for header in headers), partial(whole.groups.adopted, names=names)
-    tables: Any = {key: _TablesOverRanks(ranks, x, count, shared) for key, x in source.tables.items()}
-    scores: Any = {key: _ScoresOverRanks(ranks, x, count, shared) for key, x in source.scores.items()}
-    whole.rows.tables, whole.rows.scores, whole.rows.streams = tables, scores, tables | scores
+    streams: Any = {key: _OVER_RANKS[type(x)](ranks, x, count, shared) for key, x in source.streams.items()}
+    whole.rows.tables, whole.rows.scores = ({key: streams[key] for key in x} for x in (source.tables, source.scores))
+    whole.rows.streams = streams
     whole.rows.backend = rows.backend
     return whole

@@ -37,7 +37,7 @@ def _runs(columns: Iterable[Rows], size: int) -> Iterator[Run]:
     waiting, count = [], 0
     for rows in columns:
         for start in range(0, len(rows.y_true), size):
-            piece = rows._make(x[start : start + size] if isinstance(x, np.ndarray) else x for x in rows)
+            piece = Rows._make(x[start : start + size] if isinstance(x, np.ndarray) else x for x in rows)
             waiting.append(piece if rows.weight is None else present_rows(HOST, piece))  # A masked cell has no weight.
             if (count := count + len(piece.y_true)) >= size:
                 yield run_of(joined(HOST, waiting))

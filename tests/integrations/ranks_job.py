@@ -78,6 +78,19 @@ def unlike_ranks(rank):
     return fed(rank, names, y_true, y_pred, weight, groups=groups, task="binary").compute()
 
 
+def queries(rank):
+    """Each query's items are on several ranks."""
+    y_true, y_pred, *_ = data("binary", N)
+    names = np.char.add("query ", (np.arange(N) * 7 % 23).astype(str))
+    return fed(rank, ["ndcg@5", "mrr"], y_true, y_pred, groups=names, task="ranking").compute()
+
+
+def over_groups(rank):
+    y_true, y_pred, *_ = data("binary", N)
+    metrics = [gpueval.mean_over_groups(name) for name in ("f1", "average_precision", "log_loss")]
+    return fed(rank, metrics, y_true, y_pred, groups=np.arange(N) // 50, task="binary").compute()
+
+
 def window_and_means(rank):
     """Each rank's window holds its own last batch."""
     y_true, y_pred = shard(rank, *data("binary", N)[:2])
@@ -102,7 +115,7 @@ LIKE_ONE_PROCESS = {
     "masked outputs": partial(masked_cells, "regression", ["median_absolute_error", "r2", "spearman"]),
     "binary bins": partial(binned, "binary"),
     "multiclass bins": partial(binned, "multiclass"),
-    **{scenario.__name__: scenario for scenario in (curves, unlike_ranks, window_and_means)},
+    **{scenario.__name__: scenario for scenario in (curves, queries, over_groups, unlike_ranks, window_and_means)},
 }
 
 MANY = 40_000

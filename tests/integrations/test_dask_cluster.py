@@ -24,8 +24,8 @@ from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
 
 from gpueval.integrations.dask import allocator, evaluate, shuffle
-from gpueval.summaries.ranges import ranking
 from gpueval.integrations.dask.parts import Parts
+from gpueval.summaries.ranges import ranking
 from tests.integrations.dask_cases import CASES, assert_same_report, chunked, in_small_ranges
 
 

@@ -259,7 +259,7 @@ def test_inside_a_differentiated_loss():
         ([0, 1], [0.5, np.nan]),
         ([0, 2], [0.5, 0.5]),
         ([0, 0.5], [0.5, 0.5]),
-        ([0, 1], [0.5, 1.1]),
+        ([0, 1], np.float32([0.5, 1.1])),
         ([0, 1], [0.5, 0.5], [1.0, -2.0]),
         ([0, 1], [0.5, 0.5], None, [1, 3]),
     ],
@@ -275,7 +275,12 @@ def test_compute_raises_what_the_evaluator_would(batch):
 
 
 @pytest.mark.parametrize(
-    ("metric", "scores", "words"), [("accuracy", [0.5, np.nan, 0.7], "NaN"), ("log_loss", [0.0, 0, 0], "contains 0,")]
+    ("metric", "scores", "words"),
+    [
+        ("accuracy", [0.5, np.nan, 0.7], "NaN"),
+        ("log_loss", [0.0, 0, 0], "contains 0,"),
+        ("log_loss", [1.1, 0, 0], "contains 1.1,"),
+    ],
 )
 def test_bad_class_scores(metric, scores, words):
     state = MetricState.empty(Evaluator([metric], task="multiclass", num_classes=3))
@@ -297,6 +302,7 @@ def test_refusals():
     for words, call in {
         "for roc_auc the evaluator needs": lambda: MetricState.empty(binary(capacity=None)),
         "group_auc needs groups": lambda: MetricState.empty(binary(["group_auc"])),
+        "as mrr needs": lambda: MetricState.empty(Evaluator(["mrr"], task="ranking")),
         "a window": lambda: MetricState.empty(binary(capacity=None, window=2)),
         "from a gpueval.Evaluator": lambda: MetricState.empty(["accuracy"]),
         "no rows": state.update([], []).update([1], [0.5], mask=[False]).compute,
