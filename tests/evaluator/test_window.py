@@ -150,3 +150,18 @@ def test_a_cuda_graph_is_refused(on_cupy):
         with pytest.raises(ValueError, match="window cannot be captured"):
             latest.update(y, y)
         stream.end_capture()
+
+
+@pytest.mark.parametrize("flat_rows", [False, True])
+def test_queries_have_windows_and_means(on, flat_rows):
+    random = np.random.default_rng(0)
+    relevance, scores, loss = np.eye(6, 5, dtype=int)[:, ::-1].copy(), random.random((6, 5)), np.arange(6.0)
+    relevance[5, 0] = 1
+    latest = Evaluator("ndcg@3", task="ranking", window=2, means=["loss"])
+    for span in (slice(0, 1), slice(1, 3), slice(3, 6)):
+        batch, groups, each = (relevance[span], scores[span]), None, loss[span]
+        if flat_rows:
+            batch, groups, each = [x.ravel() for x in batch], on(np.arange(6)[span].repeat(5)), each.repeat(5)
+        latest.update(*map(on, batch), groups=groups, means={"loss": on(each)})
+        latest.load_state_dict(latest.state_dict())
+    assert latest.compute() == pytest.approx({"ndcg@3": sk.ndcg_score(relevance[1:], scores[1:], k=3), "loss": 3})
