@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gpueval.backends import Array, Backend, Rows
 from gpueval.inputs import classes as finding
 from gpueval.inputs.arrays import reordered
-from gpueval.inputs.headings import class_columns
+from gpueval.inputs.headings import class_columns, label_columns
 from gpueval.inputs.predictions import Argument, Expected, Predictions
 from gpueval.inputs.task import Task
 
@@ -90,11 +90,12 @@ def _binary(call: Call, guess: bool) -> list[Predictions]:
 
 
 def _multiclass(call: Call, guess: bool) -> list[Predictions]:
-    backend, expected, _, _, models, rows, hard, labels, _, _, _ = call
+    backend, expected, _, truth, models, rows, hard, labels, _, headings, _ = call
+    order = finding.declared_order(truth.order or models[0].order, labels)
     classes: Sequence[Any]
     if expected.is_batch:
         classes = range(rows[0].width)  # of predicted labels, only the stream knows how many classes there are
-    elif span := expected.guess and hard[0] and _range(call, guess):
+    elif span := expected.guess and hard[0] and not order and _range(call, guess):
         unseen = call.by_layout and guess and rows[0].weight is None and rows[0].shape[0] <= finding.FEW_ROWS
         retry = partial(_exactly, _multiclass, call) if guess else None
         return _predictions(call, span, rows, True, span.start, is_range=True, without_guess=retry, by_layout=unseen)
@@ -104,12 +105,20 @@ def _multiclass(call: Call, guess: bool) -> list[Predictions]:
             backend, expected, _sides_with_labels(call), scores, rows[0].weight, labels
         )
         rows = _with_codes(call, rows, codes)
+    unmatched = {}
     for place, model in enumerate(models):
         if model.headings and not hard[place]:
-            order = class_columns(model.name, model.headings, classes)
-            rows[place] = rows[place]._replace(y_pred=reordered(backend, rows[place].y_pred, order))
+            if columns := class_columns(model.name, model.headings, classes):
+                rows[place] = rows[place]._replace(y_pred=reordered(backend, rows[place].y_pred, columns))
+            else:
+                unmatched[model.name] = model.headings
+    if unmatched:  # Columns that name no class are read by position, so every model and batch must have one order.
+        _, headings = label_columns({truth.name: None, **unmatched}, None, headings)
     observed = not expected.is_batch and all(hard) and (not labels or expected.all_pairs)
-    return _predictions(call, classes, rows, observed, by_layout=call.by_layout and expected.is_batch)
+    found = _predictions(
+        call, classes, rows, observed, headings=headings, by_layout=call.by_layout and expected.is_batch
+    )
+    return [one._replace(task=one.task._replace(order=order)) for one in found] if order else found
 
 
 def _range(call: Call, guess: bool) -> range | None:
@@ -129,4 +138,7 @@ def _columns(call: Call) -> list[Predictions]:
     kind, labels, width = call.kind, call.labels, call.rows[0].width
     if labels is not None and (kind == "regression" or len(labels) != width):
         raise ValueError(f"labels names classes or label columns, and does not fit this {kind} task of width {width}.")
-    return _predictions(call, labels or range(width), call.rows, headings=call.headings, by_layout=call.by_layout)
+    found = _predictions(call, labels or range(width), call.rows, headings=call.headings, by_layout=call.by_layout)
+    if kind == "regression" and call.headings and not call.expected.is_batch:
+        return [one._replace(task=one.task._replace(outputs=tuple(call.headings))) for one in found]
+    return found

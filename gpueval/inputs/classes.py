@@ -10,6 +10,7 @@ from gpueval.backends import Array, Backend, Rows
 from gpueval.backends.portable.blocks import presence
 from gpueval.checks import BadValue, label_range, listed, warn
 from gpueval.inputs.arrays import EXACT_INTEGERS, no_rows
+from gpueval.inputs.groups import group_order
 from gpueval.inputs.headings import classes_named, folded
 from gpueval.inputs.labels import (
     Encoded,
@@ -46,6 +47,13 @@ def like_y_true(backend: Backend, y_true: Array, classes: list[Any]) -> list[Any
     if kind == "f":
         return [float(label) if float(label) == label else label for label in classes]
     return list(map(bool if kind == "b" and set(classes) <= {0, 1} else int, classes))
+
+
+def declared_order(categories: Sequence[Any], labels: list[Any] | None) -> tuple[Any, ...]:
+    """The ordered `categories` of the labels' dtype, unless `labels` states an order other than the ascending one."""
+    if not categories or (labels and labels != sorted(labels, key=group_order)):
+        return ()
+    return tuple(map(plain_label, categories))
 
 
 def range_of_labels(backend: Backend, rows: Rows, all_pairs: bool, guess: bool) -> range | None:
@@ -130,7 +138,9 @@ def _positive_class(rule: PositiveRule, classes: list[Any], pos_label: Any) -> A
             raise ValueError(f"pos_label={pos_label!r} is not among the labels, which are {listed(classes)}.")
         named = {*classes, pos_label}
         two_real_classes = len(named) == len(classes) == 2
-        if not two_real_classes and len(set(map(folded, named))) <= min(len(named) - 1, 2):
+        # Among many classes, "a" and "A" may both be real. Two that differ only in spaces never are.
+        is_padded = isinstance(pos_label, str) and [str(x).strip() for x in named].count(pos_label.strip()) > 1
+        if not two_real_classes and (is_padded or len(set(map(folded, named))) <= min(len(named) - 1, 2)):
             raise ValueError(
                 f"Among {listed(classes)} and pos_label={pos_label!r}, some differ only in case or spaces."
             )

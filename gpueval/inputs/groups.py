@@ -63,9 +63,9 @@ def group_order(key: Label) -> tuple[Any, ...]:
     return (key is None, kind, key)
 
 
-def _ordered_categories(column: Any) -> list[Any]:
+def ordered_categories(column: Any) -> list[Any]:
     """The categories of a column whose dtype declares their order, or else none."""
-    if library_of(column) == "pyarrow" and getattr(column.type, "ordered", False):
+    if library_of(column) == "pyarrow" and getattr(getattr(column, "type", None), "ordered", False):
         return (column.combine_chunks() if hasattr(column, "chunks") else column).dictionary.to_pylist()
     dtype: Any = getattr(column, "dtype", None)
     is_ordered = getattr(dtype, "ordered", False) if library_of(dtype) == "pandas" else type(dtype).__name__ == "Enum"
@@ -76,7 +76,7 @@ def category_orders(groups: Any) -> Orders:
     columns = arrays_in(groups)
     if hasattr(groups, "columns") and len(groups.shape) == 2:
         columns = tuple(dict(groups.items()).values() if library_of(groups) == "dask" else columns_of("groups", groups))
-    return tuple({plain_label(x): place for place, x in enumerate(_ordered_categories(one))} for one in columns)
+    return tuple({plain_label(x): place for place, x in enumerate(ordered_categories(one))} for one in columns)
 
 
 def sort_key(key: Label, orders: Orders) -> tuple[Any, ...]:

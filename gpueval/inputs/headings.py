@@ -1,12 +1,16 @@
 """The names of a frame's columns, matched to classes, labels or outputs."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from numbers import Number
 from typing import Any, NamedTuple
 
 from gpueval.checks import listed
 from gpueval.inputs.arrays import library_of
+
+_UNNAMED = ("RangeIndex", "NoneType")
 
 
 class Headings(NamedTuple):
@@ -15,7 +19,9 @@ class Headings(NamedTuple):
 
 
 def headings_of(x: Any) -> Headings | None:
-    """None unless `x` is a frame of several columns."""
+    """None unless `x` is a frame of several columns, or a polars column of structs."""
+    if type(x).__module__.startswith("polars") and hasattr(getattr(x, "dtype", None), "fields"):
+        x = x.struct.unnest()
     if getattr(x, "ndim", None) == 1 or not hasattr(x, "columns"):  # pandas is slow to find an attribute missing
         return None
     names = list(x.column_names if library_of(x) == "pyarrow" else x.columns)
@@ -62,6 +68,22 @@ def _patterned_places(names: Sequence[Any], wanted: Sequence[Any]) -> list[int] 
     return None
 
 
+def _stems(names: Sequence[Any]) -> list[str]:
+    """The names less the words that all begin or end with: "cat" and "dog" of "true_cat" and "true_dog"."""
+    words = [re.findall(r"[0-9]+|[A-Z]?[a-z]+|.", str(name)) for name in names]
+    for _ in range(2):  # once from each end
+        leading = zip(*(own[:-1] for own in words), strict=False)
+        shared = len(list(takewhile(lambda place: len(set(place)) == 1, leading)))
+        words = [own[shared:][::-1] for own in words]
+    return ["".join(own) for own in words]
+
+
+def _is_numbering(stems: Sequence[str]) -> bool:
+    """Are these consecutive numbers, in any order?"""
+    numbers = {int(stem) for stem in stems if stem.isdecimal()}
+    return len(numbers) == len(stems) and max(numbers) - min(numbers) < len(stems)
+
+
 def column_order(argument: str, names: Sequence[Any], wanted: Sequence[Any]) -> list[int] | None:
     """The column of each wanted name; None if the headings name none of them. Naming only some is refused."""
     if list(names) == list(wanted):
@@ -71,13 +93,37 @@ def column_order(argument: str, names: Sequence[Any], wanted: Sequence[Any]) -> 
         return places
     if patterned := _patterned_places(names, wanted):
         return patterned
-    repeats = len(set(names)) < len(names) and not set(names).isdisjoint(wanted)
-    if repeats or (max(places) >= 0 and not _count_up(names)):
+    in_part = max(places) >= 0 and not _count_up(names)
+    in_part |= len(set(names)) < len(names) and not set(names).isdisjoint(wanted)
+    problem = f"match only some of {listed(wanted)}" if in_part else None
+    if len(names) == len(wanted) > 1:
+        stems = _stems(names)
+        if -1 not in (places := _exact_places(stems, _stems(wanted))):
+            return places
+        if _is_numbering(stems) and stems != sorted(stems, key=int):
+            problem = problem or f"are numbered out of order, and do not name {listed(wanted)}"
+        elif max(places) >= 0 and not _is_numbering(stems):
+            problem = f"match only some of {listed(wanted)}"
+    if problem:
         raise ValueError(
-            f"The columns of {argument} are named {listed(names)}, which match only some of {listed(wanted)}. "
+            f"The columns of {argument} are named {listed(names)}, which {problem}. "
             "Rename them; or, to have them read by position, pass an array."
         )
     return None
+
+
+def has_names(x: Any) -> bool:
+    """Is `x` a pandas column with an index of its own?"""
+    return library_of(x) == "pandas" and x.ndim == 1 and type(getattr(x, "index", None)).__name__ not in _UNNAMED
+
+
+def in_column_order(options: Mapping[str, Any], outputs: Sequence[Any]) -> dict[str, Any]:
+    """A metric's options. One that names a value for each of the `outputs`, as weights may, is put in their order."""
+    ordered = dict(options)
+    for name, x in options.items():
+        if has_names(x) and len(x) == len(outputs) and (order := column_order(name, list(x.index), outputs)):
+            ordered[name] = x.iloc[order]
+    return ordered
 
 
 def _count_up(names: Sequence[Any]) -> bool:

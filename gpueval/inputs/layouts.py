@@ -66,7 +66,7 @@ def _as_array(expected: Expected, name: str, x: Any, is_truth: bool) -> Any:
     if type(x).__name__ not in ("list", "Series"):
         return x
     argument = convert(HOST, expected, name, x, is_truth)
-    return argument.values if argument.names is argument.headings is None else argument
+    return argument.values if argument.names is argument.headings is None and not argument.order else argument
 
 
 def read_one(

@@ -56,6 +56,7 @@ class Argument(NamedTuple):
     values: Array
     names: np.ndarray | None = None  # if `values` are codes of labels that are not plain numbers
     headings: Headings | None = None
+    order: Sequence[Any] = ()  # the labels, if their dtype is one of ordered categories
 
 
 class Predictions(NamedTuple):

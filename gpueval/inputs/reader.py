@@ -23,6 +23,7 @@ from gpueval.inputs.arrays import (
     squeezed,
 )
 from gpueval.inputs.calls import Call, with_classes
+from gpueval.inputs.groups import ordered_categories
 from gpueval.inputs.headings import headings_of, label_columns
 from gpueval.inputs.labels import as_objects, label_list, read_labels
 from gpueval.inputs.predictions import Argument, Expected, Predictions
@@ -111,13 +112,13 @@ def convert(backend: Backend, expected: Expected, name: str, x: Any, is_truth: b
     if type(x) is Argument:
         return x._replace(values=backend.asarray(x.values))
     if type(x) is np.ndarray and x.dtype.kind in "biuf":
-        values, names, headings = numbers(backend, name, x), None, None
+        values, names, headings, order = numbers(backend, name, x), None, None, []
     elif is_sparse(x) and x.shape[1:] not in ((), (1,)):
         return Argument(name, x)
     else:
         numeric = expected.is_batch or expected.tasks == REGRESSION or (expected.y_pred == "scores" and not is_truth)
         values, names = (numbers(backend, name, x), None) if numeric else read_labels(backend, name, x)
-        headings = headings_of(x)
+        headings, order = headings_of(x), [] if numeric else ordered_categories(x)
     if expected.is_batch:
         if not values.ndim:
             raise ValueError(f"{name} needs an axis of rows, but it is a single value.")
@@ -126,7 +127,7 @@ def convert(backend: Backend, expected: Expected, name: str, x: Any, is_truth: b
         values = values if expected.tasks == MULTILABEL else squeezed_values
         if names is not None and values.ndim == 2:
             raise ValueError(f"{name} has several columns, so it must hold numbers, but it holds text.")
-    return Argument(name, values, names, headings)
+    return Argument(name, values, names, headings, order)
 
 
 def _sparse_or_dense(backend: Backend, expected: Expected, sides: list[Argument], stay: bool) -> list[Argument]:

@@ -47,7 +47,9 @@ def has_rows(x: Any, n: int) -> bool:
 def columns_of(name: str, x: Any) -> list[Any]:
     """The columns of a matrix or a frame, each with its own dtype; or a vector alone."""
     if isinstance(x, (list, tuple)) and x and isinstance(x[0], (list, tuple, np.ndarray)):
-        x = host_array(name, x)
+        rows, x = x, host_array(name, x)
+        if x.dtype.kind == "f" and not isinstance(rows[0], np.ndarray):  # floats beside ids would round them
+            x = np.array(rows, object)
     if len(getattr(x, "shape", ())) != 2 or not x.shape[1]:
         return [x]
     library = library_of(x)

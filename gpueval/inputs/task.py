@@ -3,7 +3,7 @@
 import math
 import struct
 from bisect import bisect_right
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from gpueval.backends.places import PlaceSum
 from gpueval.typing import TaskKind
@@ -31,6 +31,8 @@ class Task(NamedTuple):
     raw_scores: bool = False
     observed: bool = False  # were the classes found in the data, so that others may exist?
     sums: tuple[PlaceSum, ...] = ()  # of a ranking task: what each query's items are reduced to
+    order: tuple[Any, ...] = ()  # the classes from lowest to highest, if the labels are ordered categories
+    outputs: tuple[Any, ...] = ()  # the names of a regression's columns, if a frame gave any
 
     @property
     def columns(self) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpueval.checks import listed, require_number
 from gpueval.inputs.arrays import library_of, option_array
-from gpueval.inputs.headings import column_order
+from gpueval.inputs.headings import column_order, has_names
 from gpueval.inputs.task import Task
 
 
@@ -30,8 +30,8 @@ def with_threshold(task: Task, threshold: Any, names: Sequence[Any]) -> Task:
         raise ValueError(f"threshold has shape {values.shape}, but there are {task.width} labels.")
     if keys and (order := column_order("threshold", keys, names)):
         values = values[order]
-    elif isinstance(threshold, Mapping):
-        raise ValueError(f"threshold names {listed(keys)}, but the labels are {listed(names)}.")
+    elif isinstance(threshold, Mapping) or has_names(threshold):
+        raise ValueError(f"threshold names {listed(keys)}, but the labels are {listed(names)}. Pass a list instead.")
     return task._replace(threshold=tuple(require_number("threshold", x, low, high) for x in values.tolist()))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from gpueval.checks import require_number, require_option, warn
 from gpueval.inputs.labels import label_list
 from gpueval.inputs.task import BINARY, SINGLE_LABEL
-from gpueval.metrics.averaging import among, counts_of, ratio, two_classes
+from gpueval.metrics.averaging import among, counts_of, ratio, require_listed, two_classes
 from gpueval.metrics.matrices import of_listed_classes
 from gpueval.specs.calling import ONE_LABEL_A_ROW, compute
 from gpueval.specs.spec import CORRELATION, NOT_NEGATIVE, declare
@@ -53,6 +53,9 @@ def kappa(
     require_option("weights", weights, (None, "linear", "quadratic"))
     if replace_undefined_by == replace_undefined_by:
         require_number("replace_undefined_by", replace_undefined_by, -1, 1)
+    if weights is not None and labels is None and summaries.task.order:
+        labels = list(summaries.task.order)
+        require_listed(summaries.confusion(matrix=True), labels, "The ordered categories")
     confusion = summaries.confusion() if labels is None else among(summaries.confusion(matrix=True), labels)
     xp, (_, _, fn, tn), total = confusion.xp, confusion.counts, confusion.total
     if weights is None or summaries.task.kind == "binary":
@@ -133,7 +136,8 @@ def cohen_kappa_score(
     Args:
         y1: One rater's labels, shape (n,).
         y2: The other's, in the same shape.
-        labels: The classes, in order. Rows with any other are left out. By default, those that occur, ascending.
+        labels: The classes, in order. Rows with any other are left out. By default, the categories of an ordered
+            dtype; or else the classes that occur, ascending.
         weights: Count a disagreement by the distance between the classes' places in that order, or by its square.
         sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
         replace_undefined_by: The result when fewer than two classes occur.

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpueval.backends import Backend, locate
 from gpueval.checks import BadValue
+from gpueval.inputs.headings import in_column_order
 from gpueval.inputs.layouts import read_one
 from gpueval.inputs.predictions import Expected, Predictions
 from gpueval.inputs.task import BINARY, MULTICLASS, MULTILABEL, REGRESSION
@@ -37,6 +38,8 @@ def compute(
 
 @np.errstate(all="ignore")  # formulas divide first, and then deal with what was undefined
 def apply(formula: Formula, predictions: Predictions, options: dict[str, Any]) -> Any:
+    if predictions.task.outputs:
+        options = in_column_order(options, predictions.task.outputs)
     try:
         return presented(predictions.backend, formula(InMemory(predictions), **options))
     except BadValue as error:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpueval.checks import quietly, require_count
+from gpueval.checks import listed, quietly, require_count
+from gpueval.inputs.headings import column_order, has_names, in_column_order
 from gpueval.inputs.predictions import Expected, Predictions
 from gpueval.inputs.task import Task
 from gpueval.inputs.thresholds import require_one_scale
@@ -42,7 +43,8 @@ class MetricSet:
     def __init__(self, metrics: Metrics, task: Task, classes: Sequence[Any], bins: int | None = None) -> None:
         self.metrics, self.task, self.classes = metrics, task, classes
         self.formulas: dict[str, Formula] = {
-            key: partial(metric.spec.formula, **metric.options_for(task.kind)) for key, metric in metrics.items()
+            key: partial(metric.spec.formula, **in_column_order(metric.options_for(task.kind), task.outputs))
+            for key, metric in metrics.items()
         }
         if task.kind == "ranking" and not task.sums:
             self.task = task = with_sums(task, self.formulas.values())
@@ -66,6 +68,15 @@ class MetricSet:
             raise ValueError(f"{self._needs_scores[0]} needs float scores, but {argument} holds predicted labels.")
         if self._needs_groups and predictions.rows.group is None:
             raise ValueError(f"{self._needs_groups[0]} needs groups.")
+        if predictions.headings and self.task.kind == "regression" and not self.task.outputs:
+            self._require_order(predictions.headings)
+
+    def _require_order(self, outputs: list[Any]) -> None:
+        """A stream fixes its options before it sees a frame, so it cannot match them to the columns by name."""
+        for metric in self.metrics.values():
+            for name, x in metric.options.items():
+                if has_names(x) and (order := column_order(name, list(x.index), outputs)) and order != sorted(order):
+                    raise ValueError(f"{name} must be in the order of the columns, which is {listed(outputs)}.")
 
     def _require_scale(self) -> None:
         task = self.task

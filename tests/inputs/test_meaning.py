@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import math
+import types
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,7 @@ def test_floats_that_can_only_be_labels_are_labels(on):
     }
 
 
-@pytest.mark.parametrize("heading", [int, float, str, " {}".format, "{}.0".format, "p_{}".format])
+@pytest.mark.parametrize("heading", [int, float, str, " {}".format, "{}.0".format, "p_{}".format, "P{}.0".format])
 @pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
 def test_score_columns_are_matched_to_classes_by_name(heading, library):
     frame = pd.DataFrame({heading(j): EYE[:, j] for j in (2, 0, 1)})
@@ -72,6 +73,8 @@ def test_headings_name_classes_that_do_not_occur():
     [
         (["a", "c", "x"], None, "match only some"),
         (["a", "a", "b"], None, "match only some"),
+        (["p_a", "p_c", "p_x"], None, "match only some"),
+        (["class3", "class1", "class2"], None, "numbered out of order"),
         ("012", [2, 0, 1], "either"),
     ],
 )
@@ -90,6 +93,89 @@ def test_label_and_output_columns_are_matched_by_name():
         m.f1_score(frame, frame.rename(columns={"c": "d"}), average="macro")
     with pytest.raises(ValueError, match="unclear"):
         evaluate(frame.to_numpy(), {"one": frame, "two": other}, task="multilabel")
+
+
+@pytest.mark.parametrize(
+    ("true", "predicted"), [("y_{}", "p_{}"), ("{}_true", "{}_pred"), ("{} (true)", "{}"), ("is{}", "prob{}")]
+)
+def test_columns_are_matched_by_what_their_names_do_not_share(true, predicted):
+    frame = pd.DataFrame(np.eye(3, dtype=int), columns=["Cat", "Cow", "Cow2"])
+    y_true, y_pred = frame.rename(columns=true.format), frame.iloc[:, [2, 0, 1]].rename(columns=predicted.format)
+    assert m.f1_score(y_true, y_pred, average="macro") == m.r2_score(y_true, y_pred) == 1
+    assert streamed("accuracy", y_true, y_pred, task="multilabel", num_classes=3).compute() == {"accuracy": 1}
+
+
+@pytest.mark.parametrize(
+    ("y_true", "headings"),
+    [
+        (["cat", "dog", "emu"], ["P_Emu", "P_Cat", "P_Dog"]),
+        ([0.0, 1.0, 2.0], ["p_2", "p_0", "p_1"]),
+        ([0, 1, 2], ["class1", "class2", "class3"]),
+    ],
+)
+def test_headings_that_spell_classes_in_another_way(y_true, headings):
+    frame = pd.DataFrame(EYE if headings == sorted(headings) else EYE[:, [2, 0, 1]], columns=headings)
+    assert m.log_loss(y_true, frame) == approx(-math.log(0.8))
+    assert m.log_loss(y_true, polars().from_pandas(frame).to_struct()) == approx(-math.log(0.8))
+
+
+def test_score_columns_that_name_no_class_must_keep_one_order():
+    frame = pd.DataFrame(EYE, columns=["cat", "dog", "emu"])
+    moved = frame[["emu", "cat", "dog"]]
+    with pytest.raises(ValueError, match="one order"):
+        evaluate([0, 1, 2], {"a": frame, "b": moved}, task="multiclass")
+    evaluator = streamed("accuracy", [0, 1, 2], frame, task="multiclass", num_classes=3)
+    evaluator.update([0, 1, 2], EYE)
+    with pytest.raises(ValueError, match="one order"):
+        evaluator.update([0, 1, 2], moved)
+    evaluator.update([0, 1, 2], frame)
+    assert (evaluator.count, evaluator.compute()) == (9, {"accuracy": 1})
+
+
+def test_the_weights_of_outputs_are_matched_by_name():
+    y_true, weights = pd.DataFrame({"u": [0.0, 0], "v": [0.0, 0]}), pd.Series({"v": 3, "u": 1})
+    y_pred, mae = y_true.assign(u=1.0), gpueval.metric("mae", multioutput=weights)
+    assert m.mean_absolute_error(y_true, y_pred, multioutput=weights) == 0.25
+    assert evaluate(y_true, y_pred, task="regression", metrics=mae, by=[1, 2]).groups[1]["mae"] == 0.25
+    interval = gpueval.confidence_interval(mae, y_true, y_true.assign(u=[0, 2]), method="bootstrap", random_state=0)
+    assert (interval.low, interval.estimate, interval.high) == (0, 0.25, 0.5)
+    assert streamed(mae, y_true[["v", "u"]], y_pred, task="regression").compute() == {"mae": 0.25}
+    with pytest.raises(ValueError, match="in the order of the columns"):
+        streamed(mae, y_true, y_pred, task="regression")
+
+
+def test_weighted_kappa_follows_ordered_categories_on_dask():
+    dask_frame = pytest.importorskip("dask.dataframe")
+    from gpueval.integrations.dask import evaluate as on_dask
+
+    codes, grades = {"y": [0, 1, 2, 2], "p": [1, 1, 2, 0]}, pd.CategoricalDtype(["low", "mid", "high"], ordered=True)
+    frame = pd.DataFrame({name: pd.Categorical.from_codes(x, dtype=grades) for name, x in codes.items()})
+    lazy, kappa = dask_frame.from_pandas(frame, 2), gpueval.metric("cohen_kappa", weights="linear")
+    for y_true in (lazy.y, lazy.y.cat.as_unknown()):
+        found = on_dask(y_true, lazy.p.astype(str), task="multiclass", metrics=kappa)["cohen_kappa"]
+        assert found == approx(1 - (3 / 4) / (14 / 16))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+@pytest.mark.parametrize("grades", [["low", "mid", "high", "top", "best"], [5, 4, 1, 10, 20]])
+def test_weighted_kappa_follows_ordered_categories(library, grades):
+    true, predicted = np.array([0, 1, 2, 4, 4, 1, 0, 2]), np.array([1, 1, 4, 2, 4, 0, 0, 1])
+    expected = approx(1 - abs(true - predicted).mean() / abs(true[:, None] - predicted).mean())
+    y_true, y_pred = pd.Series(pd.Categorical.from_codes(true, grades, ordered=True)), np.array(grades)[predicted]
+    if library == "pyarrow":
+        y_true = pa.array(y_true)
+    elif library == "polars":
+        y_true = polars().Series(list(map(str, y_true)), dtype=polars().Enum(list(map(str, grades))))
+        y_pred = y_pred.astype(str)
+    kappa = gpueval.metric("cohen_kappa", weights="linear")
+    assert m.cohen_kappa_score(y_true, y_pred, weights="linear") == expected
+    assert m.cohen_kappa_score(y_pred, y_true, weights="linear") == expected
+    assert evaluate(y_true, y_pred, task="multiclass", metrics=kappa, by=[0] * 8).groups[0]["cohen_kappa"] == expected
+    assert gpueval.confidence_interval(kappa, y_true, y_pred, n_resamples=9, random_state=0).estimate == expected
+    model = types.SimpleNamespace(classes_=np.unique(y_pred), predict=lambda X: y_pred)
+    assert gpueval.scorer(kappa)(model, None, y_true) == expected
+    with pytest.raises(ValueError, match="must cover every class"):
+        m.cohen_kappa_score(y_true, [*y_pred[1:], y_pred.tolist()[0] * 7], weights="linear")
 
 
 def test_a_stream_keeps_the_order_of_its_first_frame():
@@ -149,6 +235,11 @@ def test_huge_ids_stay_apart(holder):
 def test_huge_labels_stay_apart(y_true, y_pred):
     assert m.accuracy_score(y_true, y_pred) == 0.5
     assert evaluate(y_true, y_pred, task="multiclass", metrics="accuracy")["accuracy"] == 0.5
+
+
+def test_huge_ids_stay_apart_beside_a_column_of_floats():
+    keys = [(2**60 + 1, 0.5), (2**60 + 2, 0.5)]
+    assert list(evaluate([0, 1], [0, 1], task="binary", metrics="accuracy", by=keys).groups) == keys
 
 
 def test_a_stream_names_integer_groups_as_given(on_cupy):
@@ -257,6 +348,12 @@ def test_rounded_probabilities_are_probabilities(on):
 def test_another_spelling_of_the_positive_class_is_refused(function):
     with pytest.raises(ValueError, match="'yes '"):
         function(["yes", "no", "yes ", "no"], [0.9, 0.1, 0.8, 0.2], pos_label="yes")
+
+
+def test_a_padded_positive_class_is_refused_among_many():
+    with pytest.raises(ValueError, match="differ only in case or spaces"):
+        m.roc_curve(["yes", "no", "yes ", "maybe"], [4, 1, 3, 2], pos_label="yes")
+    assert m.roc_curve(["a", "A", "b", "c"], [4, 1, 3, 2], pos_label="a")[1].tolist() == [0, 1, 1]
 
 
 def test_labels_that_differ_only_in_case_or_spaces():

@@ -60,6 +60,11 @@ def test_thresholds_with_names_are_matched_by_name(hold):
     )
 
 
+def test_a_stream_cannot_match_thresholds_by_name():
+    with pytest.raises(ValueError, match="Pass a list"):
+        gpueval.Evaluator("f1_macro", task="multilabel", num_classes=2, threshold=pd.Series({"b": 0.2, "a": 0.7}))
+
+
 def test_a_threshold_for_each_model(on):
     models = {"old": on(SCORES[:, 0]), "new": on(SCORES[:, 1]), "rule": on(LABELS[:, 0])}
     report = evaluate(on(Y), models, task="binary", threshold={"new": 0.7, "old": 0.2}, confidence=0.9, n_resamples=9)

@@ -89,7 +89,7 @@ def evaluate(
     CallerContext()  # waits for the caller's GPU streams, which Dask's threads know nothing of
     found = survey(partitions, task)
     # A miniature with every label settles the classes, and meets every check of the options, as the whole would.
-    small = {name: _like(collections[name], values) for name, values in found.miniature().items()}
+    small = {name: x if name in optional else _like(collections[name], x) for name, x in found.miniature().items()}
     given = Arguments(
         small["y_true"],
         {name: (argument, small[argument]) for name, (argument, _) in named.items()},
@@ -136,9 +136,12 @@ def _refuse_what_needs_one_machine(task: str, metrics: Metrics, others: dict[str
 
 
 def _like(collection: Any, values: Any) -> Any:
-    """The values with the collection's headings, which may name classes, labels or outputs."""
-    if values.ndim == 1 or not hasattr(collection, "columns"):
+    """The values with the collection's ordered categories, or its headings, which may name classes or outputs."""
+    is_ordered = getattr(getattr(collection, "dtype", None), "ordered", False)
+    if not (is_ordered or (values.ndim > 1 and hasattr(collection, "columns"))):
         return values
     import pandas
 
+    if is_ordered:
+        return pandas.Series(values, dtype=collection.cat.as_known().dtype)
     return pandas.DataFrame(values, columns=collection.columns)
