@@ -6,6 +6,7 @@ import pytest
 from gpueval.backends import Rows
 from gpueval.backends.cuda.backend import CudaBackend
 from gpueval.backends.cuda.sources import COMPILE_OPTIONS
+from gpueval.metrics.places import discounted_gains
 from tests import device
 from tests.backends.cuda.compare import added
 
@@ -33,6 +34,9 @@ def every_template():
         backend.rank(Rows(backend.asarray(np.arange(2)), backend.asarray(np.ones(2, dtype)))).table()
     ones = backend.asarray(np.ones((2, 3), np.float32))
     backend.rank_groups(Rows(ones, ones, ones), 1)
+    backend.rank_rows(
+        Rows(ones, ones, cells=ones), (*discounted_gains(2), discounted_gains(2)[0]._replace(order="first"))
+    )
     backend.binmax(backend.asarray(np.arange(2)), 2, backend.asarray(np.ones(2)))
     return kernels
 
