@@ -129,6 +129,11 @@ class JaxSharded(Jax):
 class Cupy(Placement):
     """CuPy arrays on the default stream. Its other methods do what each GPU library spells in its own way."""
 
+    def __init__(self, monkeypatch):
+        super().__init__(monkeypatch)
+        if not device.IS_REAL:
+            device.check_launches(monkeypatch)
+
     def convert(self, values):
         import cupy
 

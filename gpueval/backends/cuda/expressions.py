@@ -8,6 +8,9 @@ from gpueval.backends.cuda.values import BOOL, ColumnConstants, Pick, Untraceabl
 # The C++ name of each value in scope, by its `id`; and of each load that has been made already, by its code.
 Names = dict[int | str, str]
 
+# A kernel's parameters may have to fit in 4 KB, so any constants after these are written into its text.
+_MOST_PARAMETERS = 256
+
 
 class Expressions:
     """The statements of one kernel, whose rows have `columns` columns. They read their constants from `args`."""
@@ -26,7 +29,10 @@ class Expressions:
         """The name of `value`, after adding to `lines` whatever defines it and is not among `names` yet."""
         if id(value) in names:
             return names[id(value)]
-        if value.constant is not None:
+        if value.constant is not None and len(self.constants) == _MOST_PARAMETERS:
+            bits = hex(int.from_bytes(_packed(value), "little")) + "ULL"
+            name = f"from_bits({bits})" if value.dtype.kind == "f" else f"({_member_type(value)}){bits}"
+        elif value.constant is not None:
             name = f"args.constant{len(self.constants)}"
             self.constants.append(value)
         elif isinstance(value, ColumnConstants):
@@ -54,12 +60,18 @@ class Expressions:
 
     def constant_members(self) -> list[str]:
         """The members of `Args` that hold the constants, eight bytes each."""
-        types = ["i64" if value.dtype == BOOL else c_type(value.dtype) for value in self.constants]
-        return [f"{kind} constant{number};" for number, kind in enumerate(types)]
+        return [f"{_member_type(value)} constant{number};" for number, value in enumerate(self.constants)]
 
     def packed_constants(self) -> bytes:
-        formats = "".join({"double": "d", "u64": "Q"}.get(c_type(value.dtype), "q") for value in self.constants)
-        return struct.pack(formats, *(value.constant for value in self.constants))
+        return b"".join(map(_packed, self.constants))
+
+
+def _member_type(constant: Value) -> str:
+    return "i64" if constant.dtype == BOOL else c_type(constant.dtype)
+
+
+def _packed(constant: Value) -> bytes:
+    return struct.pack({"double": "d", "u64": "Q", "i64": "q"}[_member_type(constant)], constant.constant)
 
 
 def in_order(roots: Sequence[Value]) -> list[Value]:

@@ -47,7 +47,7 @@ def machine_code(source, architecture):
 
     program = nvrtc.createProgram(source, "kernel.cu", [], [])
     try:
-        nvrtc.compileProgram(program, [*COMPILE_OPTIONS, "-ftz=true", f"-arch={architecture}"])
+        nvrtc.compileProgram(program, [*COMPILE_OPTIONS, "-ftz=true", "-default-device", f"-arch={architecture}"])
         return nvrtc.getCUBIN(program)
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))

@@ -29,6 +29,8 @@ FAULTS = {
     "no barrier": Fault("count.cu", COUNT_BARRIER, "", RACE),
     "divergent barrier": Fault("count.cu", COUNT_BARRIER, "if (threadIdx.x) __syncthreads();", RACE),
     "plain shared add": Fault("count.cu", "atomicAdd(histogram +", PLAIN_ADD, RACE),
+    "a member that is not packed": Fault("steps.cuh", "i64 n, share;", "i64 n, share, more;", "sizes"),
+    "a parameter that is not passed": Fault("ranking.cu", "u64* tallies)", "u64* tallies, i64 more)", "sizes"),
     "a scan with no barrier": Fault("steps.cuh", "__syncthreads();\n  Run before", "Run before", RACE),
 }
 

@@ -66,7 +66,8 @@ def test_every_sixteen_bit_float_widens_exactly(cuda, dtype):
         found_bits, wide, single = map(backend.to_host, results)
     np.testing.assert_array_equal(found_bits, bits)
     np.testing.assert_array_equal(wide, backend.half_bins(x).scores)
-    np.testing.assert_array_equal(single, bits.view(dtype).astype(np.float32))
+    with np.errstate(invalid="ignore"):  # Arm raises this flag when it widens a signalling NaN.
+        np.testing.assert_array_equal(single, bits.view(dtype).astype(np.float32))
     assert backend.half_bins(results[2]) is None
 
 
@@ -130,6 +131,17 @@ def test_constants_and_shapes_do_not_recompile(cuda):
         return prepare(cuda.backend.driver, Write(), program, rows).kernel
 
     assert kernel(0.5, 10, 3) is kernel(0.25, 2000, 7)
+
+
+def test_more_constants_than_a_kernel_may_have_parameters(on_cupy):
+    def program(xp, rows):
+        n, x = rows.y_true, rows.y_pred
+        parts = [xp.where((n > -step) & True, x * (step / 7), -xp.inf if step == 255 else -0.5) for step in range(256)]
+        while len(parts) > 1:
+            parts = [a + b for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0], xp.astype(n, xp.uint64) ^ (2**64 - 2), n + -(2**63)
+
+    assert_same_map(on_cupy, program, Rows(np.arange(-300, 9, 7), np.linspace(1, 2, 45)))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,9 @@ namespace {
 
 const int device_count = setting("SOFTGPU_DEVICES", 2);
 
+// Selecting a device makes its context, which on a GPU takes hundreds of megabytes. So does allocating on it.
+std::vector<bool> was_selected(device_count);
+
 int attribute(int which) {
   switch (which) {
     case cudaDevAttrComputeCapabilityMajor: return COMPUTE_CAPABILITY / 10;
@@ -49,6 +52,7 @@ API(cudaGetDevice, (int* device), { *device = current_device; })
 API(cudaSetDevice, (int device), {
   check_device(device);
   current_device = device;
+  was_selected[device] = true;
 })
 API(cudaDeviceGetAttribute, (int* value, int which, int device), {
   check_device(device);
@@ -60,9 +64,10 @@ API(cudaDeviceGetStreamPriorityRange, (int* least, int* greatest), {
   *least = 0;
   *greatest = -5;
 })
-API(cuDevicePrimaryCtxGetState, (int, unsigned* flags, int* active), {
+API(cuDevicePrimaryCtxGetState, (int device, unsigned* flags, int* active), {
+  check_device(device);
   *flags = 0;
-  *active = 1;
+  *active = was_selected[device] || bytes_in_use(device);
 })
 API(cudaGetDriverEntryPointByVersion, (const char* name, void** function, unsigned, u64, int* missing), {
   *function = dlsym(RTLD_DEFAULT, name);

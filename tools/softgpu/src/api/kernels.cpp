@@ -61,6 +61,10 @@ API(cuModuleGetGlobal, (u64 * address, u64* size, Module* module, const char* na
   if (size) *size = found.size;
 })
 API(cuFuncGetAttribute, (int* value, Attribute which, Kernel* kernel), { *value = attribute(*kernel, which); })
+// The driver has cuFuncGetParamInfo for this, whose way of saying that no parameter is left is to fail.
+extern "C" EXPORT u32 softgpu_parameter_size(const Kernel* kernel, u32 number) {
+  return number < kernel->parameters.size() ? kernel->parameters[number].size : 0;
+}
 API(cuFuncSetAttribute, (Kernel * kernel, Attribute which, u32 value), {
   if (which != MOST_DYNAMIC_SHARED) return;
   require(kernel->shared_bytes + value <= MOST_SHARED_BYTES, cudaErrorInvalidValue, "too much shared memory");
