@@ -2,12 +2,27 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 _DONE: Any = object()
+
+
+class OnCupyStream:
+    """As `with stream:`, after which CuPy 14.1 and 14.2 would forget a stream that the caller had chosen with `use`."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+
+    def __enter__(self) -> None:
+        self.previous = sys.modules["cupy"].cuda.get_current_stream()
+        self.stream.__enter__()
+
+    def __exit__(self, *error: object) -> None:
+        self.stream.__exit__(*error)
+        self.previous.use()
 
 
 class CallerContext:
@@ -31,14 +46,16 @@ class CallerContext:
     def _note_cupy(self, cuda: Any) -> None:
         for gpu in range(cuda.runtime.getDeviceCount()):
             if (stream := cuda.get_current_stream(gpu)).ptr:
-                self._selections += [partial(cuda.Device, gpu), partial(_finishing, stream, lambda stream: stream)]
-        self._selections.append(partial(cuda.Device, cuda.runtime.getDevice()))
+                self._selections += [partial(_on_gpu, cuda, gpu), partial(_finishing, stream, OnCupyStream)]
+        self._selections.append(partial(_on_gpu, cuda, cuda.runtime.getDevice()))
 
     def _note_torch(self, cuda: Any) -> None:
         for gpu in range(cuda.device_count()):
             if (stream := cuda.current_stream(gpu)).cuda_stream:
                 self._selections.append(partial(_finishing, stream, cuda.stream))
-        self._selections.append(partial(cuda.device, cuda.current_device()))
+        # It comes first too, since only torch goes back to a new thread's GPU without making a context there.
+        on_current_gpu = partial(cuda.device, cuda.current_device())
+        self._selections = [on_current_gpu, *self._selections, on_current_gpu]
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         with ExitStack() as stack:
@@ -54,6 +71,11 @@ class CallerContext:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_selections": []}
+
+
+def _on_gpu(cuda: Any, gpu: int) -> AbstractContextManager[Any]:
+    """Selecting a GPU makes a context of hundreds of megabytes there, even if it is the current one already."""
+    return nullcontext() if cuda.runtime.getDevice() == gpu else cuda.Device(gpu)
 
 
 @contextmanager

@@ -21,6 +21,11 @@ def to_numpy(x: Any) -> np.ndarray:
     return np.from_dlpack(x.to_device(default_device), device="cpu")
 
 
+def is_8_bit_float(dtype: np.dtype) -> bool:
+    """These are ml_dtypes' types, most of which NumPy does not know to be floats."""
+    return dtype.itemsize == 1 and dtype.kind in "fV"
+
+
 def plain_tensor(tensor: Any) -> Any:
     """A tensor whose values are just what its memory holds, with no autograd graph. Refuses one that has no values."""
     torch = sys.modules["torch"]

@@ -17,7 +17,7 @@ from gpueval.backends.cuda.sources import BLOCK, assemble
 from gpueval.backends.cuda.state import State
 from gpueval.backends.cuda.templates import Write
 from gpueval.backends.cuda.tracer import Tracer, comparable_dtype
-from gpueval.backends.interop import to_numpy
+from gpueval.backends.interop import is_8_bit_float, to_numpy
 from gpueval.backends.ordered import Ordered
 from gpueval.backends.places import FIRST_SUM, PlaceSum
 from gpueval.backends.portable.backend import Backend, HalfBins
@@ -82,8 +82,8 @@ class CudaBackend(Backend):
         if (array := driver.borrow(x)) is not None:
             return array
         host = to_numpy(x)
-        if host.dtype.kind == "V" and "float" in host.dtype.name and host.dtype.name != "bfloat16":
-            host = host.astype(np.float32)  # the 8-bit floats
+        if is_8_bit_float(host.dtype):
+            host = host.astype(np.float32)
         return driver.upload(np.asarray(host, host.dtype.newbyteorder("=") if not host.dtype.isnative else None, "C"))
 
     def hand_back(self, x: Array) -> Array:

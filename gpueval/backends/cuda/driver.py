@@ -1,113 +1,37 @@
-"""Every call to the GPU: choosing its stream, compiling and launching kernels, and moving arrays in and out."""
+"""What each library's callers need of a GPU: compiling and launching kernels, and moving arrays in and out."""
 
 import sys
-import threading
-from collections.abc import Hashable
+from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, Self
+from typing import Any
 
 import cupy
 import ml_dtypes
 import numpy as np
 from cupy.cuda import runtime
 
+from gpueval.backends.caller import OnCupyStream
 from gpueval.backends.cuda import namespace, streams, tensors
+from gpueval.backends.cuda.scope import Block, Scope, current_block
 from gpueval.backends.cuda.sources import BLOCK, BLOCKS_PER_PROCESSOR, COMPILE_OPTIONS
 from gpueval.backends.cuda.streams import Stream
-from gpueval.backends.interop import numpy_to_jax, numpy_to_torch
+from gpueval.backends.interop import is_8_bit_float, numpy_to_jax, numpy_to_torch
 from gpueval.backends.rows import Array
 
 _DLPACK_CUDA = 2
 
 
-class _Block:
-    """A `with driver:` block that made its GPU current. Blocks for the same GPU inside it only add to `depth`."""
-
-    def __init__(self, driver: "Driver", outer: "list[_Block]") -> None:
-        self.driver, self.depth, self.previous = driver, 1, runtime.getDevice()
-        self.cupy_stream = cupy.cuda.get_current_stream(driver.number)  # The caller's, as is the allocator.
-        self.cupy_allocator: Any = outer[0].cupy_allocator if outer else cupy.cuda.get_allocator()
-        self.contexts: tuple[Any, ...] = ()
-        self.followed: dict[int, Stream] = {}  # Other streams of the caller's, which must wait for the block's work.
-        self.borrowed: list[Array] = []  # Arrays of those streams, whose memory must not be reused until they wait.
-        self.exported: list[Array] = []  # JAX's arrays, whose memory must not be reused until the work is done.
-
-
-class _Open(threading.local):
-    def __init__(self) -> None:
-        self.blocks: list[_Block] = []
-
-
-_open = _Open()
-
-
-class Driver:
-    """One GPU, for callers that hold CuPy arrays. Work goes on CuPy's current stream.
-
-    `with driver:` makes the GPU current. When blocks for one GPU nest, the outermost decides the stream. An array of
-    another library is ready on that library's current stream, so the block and that stream wait for each other.
-    """
+class Driver(Scope):
+    """One GPU, for callers that hold CuPy arrays. Work goes on CuPy's current stream."""
 
     xp: Any = namespace
 
     def __init__(self, number: int) -> None:
-        self.number, self.device = number, cupy.cuda.Device(number)
+        super().__init__(number)
         processors = runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, number)
         self.most_blocks = BLOCKS_PER_PROCESSOR * processors
 
-    def __enter__(self) -> Self:
-        blocks = _open.blocks
-        if blocks and blocks[-1].driver.number == self.number:
-            blocks[-1].depth += 1
-            return self
-        block = _Block(self, blocks)
-        if block.previous != self.number:
-            runtime.setDevice(self.number)
-        if blocks or type(self) is TorchDriver:  # Otherwise CuPy is as the caller left it.
-            stream, allocator = self._caller_contexts(block)
-            block.contexts = (stream, allocator) if blocks or stream.ptr != block.cupy_stream.ptr else (allocator,)
-            for context in block.contexts:
-                context.__enter__()
-        blocks.append(block)
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        block = _open.blocks[-1]
-        if block.depth > 1:
-            block.depth -= 1
-            return
-        try:
-            if block.followed or block.exported or streams.is_holding():
-                self._finish(block)
-        finally:
-            _open.blocks.pop()
-            for context in block.contexts:
-                context.__exit__(None, None, None)
-            if block.previous != self.number:
-                runtime.setDevice(block.previous)
-
-    def is_current(self) -> bool:
-        """Is this thread inside a `with` block for this GPU? Asking costs less than opening another."""
-        blocks = _open.blocks
-        return bool(blocks) and blocks[-1].driver.number == self.number
-
-    def _caller_contexts(self, block: _Block) -> tuple[Any, ...]:
-        """What selects the stream and the allocator of this driver's library."""
-        return block.cupy_stream, cupy.cuda.using_allocator(block.cupy_allocator)
-
-    def _finish(self, block: _Block) -> None:
-        stream = self.stream()
-        for theirs in block.followed.values():
-            self.order(stream, theirs)
-        if block.exported:
-            outermost = next(other for other in _open.blocks if other.driver.number == self.number)
-            if outermost is block:
-                streams.hold(block.exported, stream)
-            else:
-                outermost.exported += block.exported
-        streams.release_held(stream)
-
-    # Kernels and streams
+    # Kernels
 
     def kernel(self, source: str, name: str) -> Any:
         return _compile(self.number, source, name)
@@ -121,54 +45,6 @@ class Driver:
 
     def argsort(self, keys: Array) -> Array:
         return keys.argsort()  # This sort is always stable.
-
-    def stream(self) -> Stream:
-        return cupy.cuda.get_current_stream(self.number)
-
-    def stream_identity(self) -> Hashable:
-        return streams.identity(cupy.cuda.get_current_stream(self.number))
-
-    def shared_stream(self) -> Stream:
-        """The current stream, or what stands for it in other threads."""
-        return streams.for_any_thread(self.stream())
-
-    def release_batches(self) -> None:
-        """Wait for the kernels that still read JAX's arrays, and let those go."""
-        streams.release_held(self.stream(), wait=True)
-
-    def is_capturing(self) -> bool:
-        if self.is_current():
-            return streams.is_capturing(self.stream())
-        with self:
-            return self.is_capturing()
-
-    def order(self, first: Stream, then: Stream) -> None:
-        """Make the stream `then` wait for the work that is now on `first`. A capture cannot wait for outside work."""
-        with self:
-            if not any(map(streams.is_capturing, (first, then, self.stream()))):
-                then.wait_event(streams.mark(first))
-
-    def wait_for_device(self) -> None:
-        self._refuse_in_capture("Reading a result on the host")
-        self.device.synchronize()
-
-    def _follow(self, theirs: Stream) -> bool:
-        """Order the block's work after `theirs` now, and before it when the block ends. False if it is the block's."""
-        ours = self.stream()
-        if theirs.ptr == ours.ptr:
-            return False
-        if streams.is_capturing(theirs) and not streams.is_capturing(ours):
-            raise ValueError(
-                "One library's stream is being captured in a CUDA graph, but the work goes on another's. "
-                "Pass the predictions in the library that captures, or make its stream current in both."
-            )
-        self.order(theirs, ours)
-        _open.blocks[-1].followed[theirs.ptr] = theirs
-        return True
-
-    def _refuse_in_capture(self, action: str, advice: str = "") -> None:
-        if streams.is_capturing(self.stream()):
-            raise ValueError(f"{action} cannot be captured in a CUDA graph. {advice}".strip())
 
     # Arrays in and out
 
@@ -198,23 +74,23 @@ class Driver:
             return self._copy_from(source, cupy.ascontiguousarray(borrow(source, x)).reshape(x.shape))
 
     def _borrow_cupy(self, x: Array) -> Array:
-        block = _open.blocks[-1]
-        if type(block.driver) is TorchDriver and not tensors.is_of_torch(x) and self._follow(block.cupy_stream):
+        block = current_block()
+        if block.scope.is_torchs and not tensors.is_of_torch(x) and self._follow(block.cupy_stream):
             block.borrowed.append(x)
         return x
 
     def _borrow_tensor(self, x: Any) -> Array:
-        view, block = tensors.as_cupy(x, self.number), _open.blocks[-1]
-        if type(block.driver) is not TorchDriver and self._follow(tensors.current_stream(self.number)):
+        view, block = tensors.as_cupy(x, self.number), current_block()
+        if not block.scope.is_torchs and self._follow(tensors.current_stream(self.number)):
             block.borrowed.append(view)
         return view
 
     def _borrow_exported(self, x: Any) -> Array:
         """JAX does not show its stream, but DLPack makes ours wait for it."""
         self._refuse_in_capture("Reading a JAX array")
-        if x.dtype.kind == "V" and not _is_bfloat16(x):  # These are the 8-bit floats.
+        if is_8_bit_float(x.dtype):
             x = x.astype(np.float32)
-        _open.blocks[-1].exported.append(view := cupy.from_dlpack(x))
+        current_block().exported.append(view := cupy.from_dlpack(x))
         return view
 
     def _copy_from(self, source: "Driver", x: Array) -> Array:
@@ -235,11 +111,11 @@ class Driver:
 
     def _as_own(self, x: Array, is_own: bool) -> Array:
         """`x` in memory from this library's pool, and ready on its stream. No pool knows of another's stream."""
-        block = _open.blocks[-1]
-        if is_own and type(block.driver) is type(self):
+        block = current_block()
+        if is_own and type(block.scope) is type(self):
             return x
         stream, allocator = self._caller_contexts(block)
-        with stream, allocator:
+        with OnCupyStream(stream), allocator:
             own = cupy.empty(x.shape, x.dtype)
         self._follow(stream)
         own[...] = x
@@ -249,7 +125,16 @@ class Driver:
 class TorchDriver(Driver):
     """Work goes on torch's current stream, and memory comes from torch, so that two pools do not compete."""
 
-    def _caller_contexts(self, block: _Block) -> tuple[Any, ...]:
+    is_torchs = True
+
+    def _select_gpu(self) -> int:
+        return sys.modules["torch"].cuda._exchange_device(self.number)  # These are the halves of torch.cuda.device.
+
+    def _return_to_gpu(self, previous: int) -> None:
+        """CUDA would make a context there, of hundreds of megabytes. Torch puts that off until it is needed."""
+        sys.modules["torch"].cuda._maybe_exchange_device(previous)
+
+    def _caller_contexts(self, block: Block) -> tuple[Stream, AbstractContextManager[None]]:
         return tensors.current_stream(self.number), cupy.cuda.using_allocator(self._allocate)
 
     def _allocate(self, size: int) -> cupy.cuda.MemoryPointer:
@@ -276,7 +161,8 @@ class JaxDriver(Driver):
         if jax.dtypes.canonicalize_dtype(x.dtype) != x.dtype:
             return self.download(x)
         # JAX takes only whole, aligned buffers. It gets a copy of its own, since our pool cannot see its stream.
-        return jax.numpy.array(jax.dlpack.from_dlpack(x.copy())).block_until_ready()
+        whole = x.copy()  # This name keeps it out of the pool until JAX has read it.
+        return jax.numpy.array(jax.dlpack.from_dlpack(whole)).block_until_ready()
 
 
 DRIVERS = {"cupy": Driver, "torch": TorchDriver, "jax": JaxDriver}

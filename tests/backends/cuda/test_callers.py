@@ -1,13 +1,13 @@
 """Callers that mix libraries, streams, GPUs and threads get the result that one library on one stream gives."""
 
 import gc
-import os
-import subprocess
 import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
+import ml_dtypes
 import numpy as np
 import pytest
 from sklearn import metrics as sklearn
@@ -17,6 +17,7 @@ from gpueval import model_selection as ms
 from gpueval.backends.caller import CallerContext
 from gpueval.backends.locate import FINDERS, _cuda, _has_cupy
 from tests import device
+from tools import softgpu
 
 RNG = np.random.default_rng(0)
 Y = RNG.integers(0, 2, 300)
@@ -146,12 +147,47 @@ def test_updates_in_threads_with_a_default_stream_each(on_cupy):
     update_in_threads(on_cupy, cupy.cuda.Stream.ptds)
 
 
+def update_in_threads_on_the_default_stream():
+    import cupy
+
+    update_in_threads(cupy.asarray, nullcontext())
+
+
 @device.required
 def test_updates_in_threads_when_cupy_is_set_to_a_default_stream_each():
-    code = f"import tests.device as d; d.start(); import contextlib, cupy, {__name__} as t; "
-    code += "t.update_in_threads(cupy.asarray, contextlib.nullcontext())"
-    environment = os.environ | {"CUPY_CUDA_PER_THREAD_DEFAULT_STREAM": "1"}
-    subprocess.run([sys.executable, "-c", code], cwd=device.ROOT, env=environment, check=True)
+    device.run_alone(update_in_threads_on_the_default_stream, CUPY_CUDA_PER_THREAD_DEFAULT_STREAM="1")
+
+
+def test_cross_validation_leaves_current_a_stream_that_was_chosen_with_use(on_cupy, forgetful_streams):
+    import cupy
+
+    stream = on_cupy.side_stream().use()
+    errors_by_fold(on_cupy, n_jobs=2)
+    assert cupy.cuda.get_current_stream() == stream
+
+
+@device.two_required
+def test_a_copy_between_gpus_leaves_current_the_streams_that_were_chosen_with_use(on_cupy, forgetful_streams):
+    import cupy
+
+    with on_cupy.gpu(1):
+        second, scores = on_cupy.side_stream().use(), on_cupy(SCORES)
+    first = on_cupy.side_stream().use()
+    np.testing.assert_array_equal(on_cupy.backend.asarray(scores).get(), SCORES)
+    assert [cupy.cuda.get_current_stream(gpu) for gpu in (0, 1)] == [first, second]
+
+
+def cross_validate_on_the_host():
+    import cupy  # noqa: F401
+
+    cv = ms.KFold(3)
+    ms.cross_val_score(CopiesItsColumn(np.asarray), SCORES[:, None], Y, cv=cv, scoring="mse", n_jobs=2)
+    assert not softgpu.has_context(0)
+
+
+@device.software_required
+def test_importing_cupy_does_not_make_work_on_the_host_take_a_gpus_memory():
+    device.run_alone(cross_validate_on_the_host)
 
 
 @pytest.mark.parametrize("name", ["y_true", "mask", "sample_weight"])
@@ -215,6 +251,20 @@ def test_a_jax_batch_is_held_while_its_kernels_may_run_and_no_longer(on_cupy, mo
     getattr(found, ending)()
     gc.collect()
     assert scores() is None
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3fn])
+def test_8_bit_floats_from_the_host_and_from_jax_are_widened(on_cupy, dtype):
+    scores = SCORES.astype(dtype)
+
+    class Narrow(Exported):
+        def astype(self, dtype):
+            return Exported(on_cupy(scores.astype(dtype)))
+
+    exported = Narrow(on_cupy(scores.view(np.uint8)))
+    exported.dtype = scores.dtype
+    for x in (scores, exported):
+        np.testing.assert_array_equal(on_cupy.backend.asarray(x).get(), scores.astype(np.float32), strict=True)
 
 
 def test_arrays_of_an_old_cupy_are_refused(on_cupy, monkeypatch):

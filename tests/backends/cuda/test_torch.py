@@ -3,6 +3,7 @@
 import gc
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import numpy as np
@@ -11,7 +12,10 @@ import pytest
 import gpueval
 from gpueval import model_selection as ms
 from gpueval.backends.locate import _for_torch, _has_cupy
-from tests.backends.cuda.test_callers import AUC, SCORES, Y, assert_holds_the_rows, evaluator
+from tests import device
+from tests.backends.cuda.test_callers import AUC, SCORES, Y, assert_holds_the_rows, errors_by_fold, evaluator
+from tests.placements import TorchCuda
+from tools import softgpu
 
 torch = pytest.importorskip("torch")
 
@@ -109,6 +113,34 @@ def test_a_torch_caller_takes_no_memory_from_cupy_and_leaves_its_settings_alone(
         with pytest.raises(ValueError, match="NaN"):
             gpueval.metrics.roc_curve(on_torch(Y), on_torch(SCORES * np.nan))
     assert settings() == before
+
+
+@pytest.mark.usefixtures("forgetful_streams", "side_streams")
+def test_a_cupy_stream_that_was_chosen_with_use_stays_current(libraries, on_cupy):
+    import cupy
+
+    (first, other), stream = libraries, on_cupy.side_stream().use()
+    gpueval.metrics.roc_auc_score(other(Y), first(SCORES))
+    ms.sample(first(SCORES), other(Y), size=40, stratify=first(Y), random_state=0)
+    assert cupy.cuda.get_current_stream() == stream
+
+
+def work_on_the_second_gpu_alone():
+    """As one rank of a job does. Each new thread starts with the first GPU as its current one."""
+    torch.cuda.set_device(1)
+    on, found = TorchCuda(None), evaluator()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(found.update, on(Y), on(SCORES)).result()
+    assert_holds_the_rows(found, times=1)
+    assert not softgpu.has_context(0)
+    with on.side_stream():
+        errors_by_fold(on, n_jobs=2)
+    assert softgpu.has_context(1) and not softgpu.has_context(0)
+
+
+@device.software_required
+def test_threads_take_no_memory_on_a_gpu_that_holds_no_tensor(on_torch):
+    device.run_alone(work_on_the_second_gpu_alone, for_torch=True)
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")  # CuPy's sort swallows other errors.
