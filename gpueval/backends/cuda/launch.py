@@ -77,7 +77,7 @@ class Launch:
         """
         traced, kernel = self.traced, self.kernel
         fields, pack_pointers = traced.fields, traced.pack_pointers
-        rest = (_packed(outputs) if outputs else b"") + self.layout.packed + traced.constants + _packed(members)
+        rest = (packed(outputs) if outputs else b"") + self.layout.packed + traced.constants + packed(members)
 
         def queue(rows: Sequence[Array]) -> None:
             pointers = []  # A comprehension would take twice as long as this loop.
@@ -88,10 +88,10 @@ class Launch:
         return queue
 
 
-def _packed(items: Sequence[Array | int | None]) -> bytes:
+def packed(items: Sequence[Array | int | None]) -> bytes:
     """Eight bytes for each: an array's address, an integer, or a null pointer."""
     words = [item if isinstance(item, int) else 0 if item is None else item.data.ptr for item in items]
-    return array("Q", words).tobytes()
+    return array("q", words).tobytes()
 
 
 def prepare(driver: Driver, template: Template, program: Program, rows: Rows) -> Launch | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from gpueval.backends.cuda.keys import sorted_keys
+from gpueval.backends.cuda.launch import packed
 from gpueval.backends.cuda.sources import BLOCK, assemble
 from gpueval.backends.cuda.state import State
 from gpueval.backends.cuda.steps import trace
@@ -49,7 +49,7 @@ def rank_keys(backend: CudaBackend, rows: Rows, n_groups: int | None, integer_ma
     """One ranking; or with `n_groups`, those of `Backend.rank_groups`. None if there is no row, or no layout fits."""
     if rows.mask is not None or rows.ignore is not None or rows.axes > 1:
         rows = present_rows(backend, rows)
-    n_segments = None if n_groups is None else n_groups * rows.width
+    n_segments = None if n_groups is None else int(n_groups) * rows.width
     if not rows.y_pred.size or (n_segments or 1) >= 2**31:
         return None
     for layout in layouts_for(rows.y_pred.dtype, signed_first=True):  # since a misfit can waste a sort
@@ -73,10 +73,6 @@ def _source(definitions: str, generated: str, file: str) -> str:
     return assemble(f"{sizes}\n{definitions}\n{generated}", "steps.cuh", file)
 
 
-def _addresses(*arrays: Array) -> list[int]:
-    return [0 if array is None else array.data.ptr for array in arrays]
-
-
 class Keyed(Ordered):
     """Step terms are traced into a kernel that walks the keys. The table of steps is built only if it is asked for."""
 
@@ -97,7 +93,7 @@ class Keyed(Ordered):
         n, tile = found.keys.size, BLOCK * _ITEMS
         self.share = tile * -(-n // (tile * backend.driver.most_blocks))
         self.blocks = -(-n // self.share)
-        self.argument = np.void(struct.pack("5Q", *_addresses(*found[1:4]), n, self.share))
+        self.argument = np.void(packed([found.keys, found.weights, found.segments, n, self.share]))
         weighted = found.weights is not None
         self.definitions = (
             f"typedef u{8 * found.keys.itemsize} Key; typedef {'struct Weight' if weighted else 'i64'} Mass;\n"
@@ -148,7 +144,7 @@ class Keyed(Ordered):
             besides = backend.asarray(np.stack(traced.besides)) if traced.besides else None
             on_device = None if marks is None else backend.asarray(marks)
             sizes = slots, 0 if marks is None else marks.shape[1], 0 if table is None else table.strides[0] // 8
-            args = np.void(struct.pack("6Q", *_addresses(besides, on_device, table), *sizes) + traced.constants)
+            args = np.void(packed([besides, on_device, table, *sizes]) + traced.constants)
             generated = f"constexpr bool MARKED = {marks is not None:d};\n{traced.source}"
             arguments = self._shares, args, state.values, state.values[slots * terms :], self.sorted.rows, cells
             self._launch("walk_steps", generated, "steps.cu", self.argument, *arguments)
