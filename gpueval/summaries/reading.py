@@ -95,7 +95,7 @@ class Reading:
     def _decided_by_scores(self, dtype: Any) -> Array:
         xp, task = self.xp, self.task
         if task.kind == "multiclass":
-            return xp.astype(self.class_scores.best, dtype, copy=False)
+            return xp.astype(xp.best(self.names[1], self.raw_pred), dtype, copy=False)
         return xp.astype(reaches(xp, self.scaled, task.threshold_on_scale), dtype)
 
     def label_and_decision(self, most: int) -> tuple[Array, Array]:

@@ -40,11 +40,6 @@ class ClassScores:
     def __init__(self, xp: Ops, name: str, scores: Array, width: int) -> None:
         self.xp, self.name, self.scores, self.width = xp, name, scores, width
 
-    @once
-    def best(self) -> Array:
-        """The class with the highest score, the lowest among equals."""
-        return self.xp.best(self.name, self.scores)
-
     def classes_ahead(self, label: Array) -> Array:
         """How many classes come before the class `label`. Among equal scores the lower class comes first."""
         xp = self.xp

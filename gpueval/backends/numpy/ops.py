@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends.portable.ops import Ops
-from gpueval.checks import FINITE, NOT_NAN, BadValue, Check
+from gpueval.checks import BINARY, FINITE, NOT_NAN, BadValue, Check
 
 _UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 _LIMITS = {"?": (0, 1)} | {code: (np.iinfo(code).min, np.iinfo(code).max) for code in np.typecodes["AllInteger"]}
@@ -57,6 +57,8 @@ class NumpyOps(Ops):
         if kind == "f":
             if check is FINITE:
                 passed = np.count_nonzero(np.isfinite(x)) == x.size
+            elif check is BINARY:
+                passed = np.count_nonzero(x == 0) + np.count_nonzero(x == 1) == x.size
             else:
                 passed = least(x) >= low and (high == math.inf or greatest(x) <= high)
                 passed = passed and not (integer and (np.floor(x) != x).any())
