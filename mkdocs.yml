@@ -12,6 +12,7 @@ nav:
   - training.md
   - from-torchmetrics.md
   - comparing.md
+  - intervals.md
   - scaling.md
   - differences.md
   - performance.md

@@ -88,6 +88,7 @@ RankingAverage: TypeAlias = Literal["micro", "macro", "weighted", "samples"]
 ZeroDivision: TypeAlias = Literal["warn"] | float
 Normalize: TypeAlias = Literal["true", "pred", "all"]
 BinStrategy: TypeAlias = Literal["uniform", "quantile"]
+Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
 WeightType: TypeAlias = Literal["frequency", "sampling"]
 # These are narrower than `ArrayLike`, which a misspelt name would satisfy, since a string is a sequence.
 OutputWeights: TypeAlias = Shaped | Sequence[float]

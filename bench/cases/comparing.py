@@ -1,5 +1,7 @@
 """Intervals, paired tests, groups and the report."""
 
+from functools import partial
+
 import numpy as np
 
 import gpueval
@@ -45,7 +47,7 @@ def bootstrap_counts():
     y, score, _ = scored(10_000_000)
     predicted = (score >= 0.5).astype(np.int64)
     return {
-        "gpueval": lambda: gpueval.confidence_interval("f1", y, predicted, random_state=0),
+        "gpueval": lambda: gpueval.confidence_interval("f1", y, predicted, method="bootstrap"),
         "our f1_score": lambda: gpueval.metrics.f1_score(y, predicted),
     }
 
@@ -88,7 +90,29 @@ def binary_report():
     return {"gpueval": lambda: gpueval.evaluate(y, score, task="binary"), "scikit-learn": the_same_numbers}
 
 
+def report_with_intervals(task: str, n_models: int):
+    def build():
+        rng, n = np.random.default_rng(0), 1_000_000
+        y, *models = scored(n)
+        if task == "multiclass":
+            y = rng.integers(0, 10, n)
+            models = 2 * np.eye(10, dtype=np.float32)[y] + rng.standard_normal((2, n, 10), np.float32)
+        elif task == "regression":
+            y = rng.standard_normal(n)
+            models = y + rng.standard_normal((2, n))
+        y_pred = dict(zip("ab"[:n_models], models, strict=False))
+        report = partial(gpueval.evaluate, y, y_pred, task=task, from_logits=task == "multiclass")
+        return {"gpueval": partial(report, confidence=0.95), "ours without intervals": report}
+
+    return build
+
+
 CASES = [
+    *(
+        Case(f"evaluate with intervals, {task}, {what}, 1e6", report_with_intervals(task, n_models), goal=1 / 10)
+        for task in ("binary", "multiclass", "regression")
+        for n_models, what in [(1, "one model"), (2, "two models")]
+    ),
     Case("bootstrap AUC, 1e5 rows x 1000 resamples", bootstrap_auc, goal=8, agree=True),
     Case("bootstrap F1, 1e7 rows x 1000 resamples", bootstrap_counts, goal=1 / 2),
     Case("DeLong interval, 1e7", delong, goal=1 / 3, agree=True),

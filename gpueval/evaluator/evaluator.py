@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from gpueval.backends import Rows, locate
 from gpueval.checks import noting_warnings, require_count, require_option
@@ -22,6 +22,7 @@ from gpueval.inputs.thresholds import with_threshold
 from gpueval.specs.calling import presented
 from gpueval.specs.metric_set import expected_by, require_values
 from gpueval.specs.naming import MetricsLike, resolve_all
+from gpueval.stats.streamed import streamed_design
 from gpueval.summaries.supplied import supplied_rows
 from gpueval.typing import ArrayLike, GroupsLike, Result, TaskKind
 
@@ -57,6 +58,9 @@ class Evaluator:
         capacity: The most rows that exact ranking, or groups, may keep. Their room is then allocated once.
         window: Give the results of this many latest updates alone. With 1, they are those of one batch.
         means: The names of values that `update` will be given, such as "loss". Each has its mean among the results.
+        confidence: A level, such as 0.95, for intervals in `report`. They take each row, pixel or token to be
+            independent. A metric whose interval needs all the rows at hand is refused.
+        weight_type: With weights, intervals need "frequency", which says that a row stands for that many observations.
         sync: True, or a process group, makes `compute` a collective over `torch.distributed`; False keeps it local.
 
     Examples:
@@ -82,6 +86,8 @@ class Evaluator:
         capacity: int | None = None,
         window: int | None = None,
         means: Iterable[str] = (),
+        confidence: float | None = None,
+        weight_type: Literal["frequency"] | None = None,
         sync: "bool | ProcessGroup | None" = None,
     ) -> None:
         require_option("task", task, ALL_TASKS)
@@ -116,6 +122,7 @@ class Evaluator:
         if window is not None and capacity is not None:
             raise ValueError("A window holds its own batches and no more, so capacity has no meaning with it.")
         self.means = mean_names(means, self.metrics)
+        self.confidence, self.weight_type = confidence, weight_type
         self._start(width)
 
     def _start(self, width: int) -> None:
@@ -126,7 +133,11 @@ class Evaluator:
         self._expected = expected._replace(is_batch=True, sparse=sparse, class_axis=self.class_axis, ignore=ignore)
         task = Task(self.task, width, self.from_logits, self.threshold, raw_scores=self.raw_scores)
         metrics = self.metrics | means_as_metrics(self.means)
-        empty = Setup(metrics, task, self.num_classes is not None, ignore, self.bins, self.capacity).empty(width)
+        self._design = streamed_design(self.confidence, self.weight_type)
+        uncertain = tuple(self.metrics) if self._design else ()
+        empty = Setup(metrics, task, self.num_classes is not None, ignore, self.bins, self.capacity, uncertain).empty(
+            width
+        )
         self._held = AllBatches(empty) if self.window is None else Window(empty, self.window)
         self._lock = threading.RLock()
         self._trim: Callable[[Rows], Rows] | None = None  # A trainer's way to cut its padding off the next batches.
@@ -161,6 +172,8 @@ class Evaluator:
                 several columns. On a GPU, groups are integers. Of a ranking task's flat rows, it is the query.
             means: A value for each of the evaluator's `means`: a scalar, which counts once for each row, or one a row.
         """
+        if self._design and sample_weight is not None:
+            self._design.require_weight_type(True)
         if groups is None and means is None:
             backend = locate(y_pred, y_true, sample_weight, mask)
         else:
@@ -250,6 +263,7 @@ class Evaluator:
         """
         from gpueval.report.findings import Summarised
         from gpueval.report.report import Report, contents_of
+        from gpueval.report.uncertainty import add_from_summaries
 
         with self._of_all_ranks("report") as tally:
             if not (shown := tally.metrics.only("values")).metrics:
@@ -260,6 +274,10 @@ class Evaluator:
                 names = None if ids is None else tally.groups.keys(ids)
                 contents = contents_of({None: model}, tally.count(), names, self._held.tallies[-1].groups.orders)
                 contents.warnings = warnings
+                if self._design:
+                    add_from_summaries(
+                        contents, [key for key in contents.scalars if key in self.metrics], {None: model}, self._design
+                    )
                 return Report(contents, backend.hand_back)
 
     @property
@@ -297,7 +315,8 @@ class Evaluator:
         settings = ("task", "num_classes", "from_logits", "raw_scores", "threshold", "ignore_index", "bins", "window")
         chosen = self._held.tallies[-1].metrics
         metrics = {key: stored.described(metric, chosen.task) for key, metric in chosen.metrics.items()}
-        return {**{name: stored.plain(getattr(self, name)) for name in settings}, "metrics": metrics}
+        config = {name: stored.plain(getattr(self, name)) for name in settings}
+        return config | {"metrics": metrics, "confidence": self._design and "given"}  # Any level keeps the same sums.
 
     def state_dict(self) -> dict[str, Any]:
         """This process's rows, for a checkpoint.

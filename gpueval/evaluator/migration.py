@@ -16,7 +16,13 @@ from gpueval.specs.own import mean_metric
 from gpueval.specs.scorer import Scorer
 from gpueval.summaries.counts import GroupCounts
 
-SETTINGS_SINCE_VERSION_1: dict[str, Any] = {"raw_scores": False, "window": None, "means": ()}
+SETTINGS_SINCE_VERSION_1: dict[str, Any] = {
+    "raw_scores": False,
+    "window": None,
+    "means": (),
+    "confidence": None,
+    "weight_type": None,
+}
 
 
 def current(state: Any) -> Mapping[str, Any]:

@@ -10,6 +10,7 @@ from gpueval.inputs.groups import GroupIds
 from gpueval.inputs.predictions import Predictions
 from gpueval.inputs.task import Task
 from gpueval.specs.metric_set import Metrics, MetricSet
+from gpueval.stats.streamed import plan_intervals
 from gpueval.summaries.accumulation import Accumulation
 from gpueval.summaries.changes import interrupted
 from gpueval.typing import Label
@@ -24,6 +25,7 @@ class Setup(NamedTuple):
     ignore: int | None
     bins: int | None
     capacity: int | None
+    uncertain: tuple[str, ...] = ()  # the keys of the metrics that are to have intervals
 
     def empty(self, width: int) -> "Tally":
         """A tally of this many classes, labels or outputs."""
@@ -31,6 +33,7 @@ class Setup(NamedTuple):
         has_cells = kind == "multilabel" or (kind == "regression" and width > 1)
         task = self.task._replace(width=width, ignored_cell=ignore if has_cells else None)
         metrics = MetricSet(self.metrics, task, range(width), self.bins)
+        plan_intervals(metrics, self.uncertain)
         ignored = ignore if kind == "multiclass" and ignore in range(width) else None
         return Tally(self, metrics, Accumulation(metrics.plan, bins=self.bins, capacity=self.capacity, ignored=ignored))
 

@@ -6,10 +6,10 @@ from typing import Any
 from gpueval.checks import listed, warn
 from gpueval.inputs.arrays import library_of, option_array
 from gpueval.inputs.labels import label_list
-from gpueval.inputs.task import CLASSIFICATION, SINGLE_LABEL
+from gpueval.inputs.task import CLASSIFICATION, SINGLE_LABEL, Task
 from gpueval.metrics.averaging import counts_of, ratio, require_listed, require_weights
 from gpueval.specs.calling import LABELS, ONE_LABEL_A_ROW, compute
-from gpueval.specs.spec import NOT_NEGATIVE, SHARE, declare
+from gpueval.specs.spec import CORRELATION, NOT_NEGATIVE, SHARE, declare, share_or_total
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
@@ -30,12 +30,16 @@ def _share(summaries: Summaries, right: bool, normalize: bool) -> Result:
     return mass / (hits + misses) if normalize else mass
 
 
-@declare("accuracy", "labels", CLASSIFICATION, "maximize", SHARE, interval="accuracy")
+def _adjusted_range(mass: float, task: Task, adjusted: bool = False) -> tuple[float, float]:
+    return CORRELATION if adjusted else SHARE
+
+
+@declare("accuracy", "labels", CLASSIFICATION, "maximize", SHARE, interval="accuracy", bounds_given=share_or_total)
 def accuracy(summaries: Summaries, normalize: bool = True) -> Array:
     return _share(summaries, True, normalize)
 
 
-@declare("zero_one_loss", "labels", CLASSIFICATION, "minimize", SHARE, interval="accuracy")
+@declare("zero_one_loss", "labels", CLASSIFICATION, "minimize", SHARE, interval="accuracy", bounds_given=share_or_total)
 def zero_one(summaries: Summaries, normalize: bool = True) -> Array:
     return _share(summaries, False, normalize)
 
@@ -48,7 +52,7 @@ def hamming(summaries: Summaries) -> Array:
     return (fp + fn) / (tp + fp + fn + tn)
 
 
-@declare("balanced_accuracy", "labels", SINGLE_LABEL, "maximize", SHARE)
+@declare("balanced_accuracy", "labels", SINGLE_LABEL, "maximize", SHARE, bounds_given=_adjusted_range)
 def balanced_accuracy(summaries: Summaries, adjusted: bool = False) -> Array:
     confusion = summaries.confusion()
     xp, occurs = confusion.xp, confusion.actual > 0

@@ -94,6 +94,7 @@ def precision_of_true_class(xp: Any, reading: Reading) -> Array:
     "maximize",
     SHARE,
     error_bound=bounds.average_precision_bound,
+    interval="average precision",
     ignores_runs_of=("negatives",),
 )
 def average_precision(summaries: Summaries, average: str | None = "macro") -> Any:
@@ -102,9 +103,7 @@ def average_precision(summaries: Summaries, average: str | None = "macro") -> An
     return over_columns(summaries, area_under_precision, average)
 
 
-@declare(
-    "ks", "scores", BINARY, "maximize", SHARE, error_bound=bounds.ks_bound, interval="distance", ignores_runs_of=_BOTH
-)
+@declare("ks", "scores", BINARY, "maximize", SHARE, error_bound=bounds.ks_bound, interval="ks", ignores_runs_of=_BOTH)
 def ks(summaries: Summaries) -> Any:
     return widest_gap(summaries.ranking().only)
 

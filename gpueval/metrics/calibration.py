@@ -18,7 +18,7 @@ _MOST_BINS = 1_000_000
 _SCORES = {logits: BINARY_SCORES._replace(tasks=SINGLE_LABEL, from_logits=logits) for logits in (False, True)}
 
 
-def _quantile_edges(ordered: Ordered, n_bins: int) -> list[Any]:
+def quantile_edges(ordered: Ordered, n_bins: int) -> list[Any]:
     """The score at or just below each inner quantile, which splits the rows as an interpolated quantile would."""
     total = ordered.positives + ordered.negatives
 
@@ -53,7 +53,7 @@ def calibration_bins(
     elif summaries.task.kind == "multiclass":
         raise ValueError("strategy='quantile' is for a binary task. For the top class, give n_bins or bin_edges.")
     else:
-        table = summaries.bins_between(_quantile_edges(summaries.ranking().only, n_bins))
+        table = summaries.bins_between(quantile_edges(summaries.ranking().only, n_bins))
     return np.moveaxis(table, -2, 0)
 
 
@@ -72,7 +72,7 @@ def reliability(
     "minimize",
     SHARE,
     aliases=("ece",),
-    interval="distance",
+    interval="calibration",
 )
 def calibration_error(
     summaries: Summaries, n_bins: int = 10, strategy: str = "uniform", bin_edges: ArrayLike | None = None

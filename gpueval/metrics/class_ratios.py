@@ -178,12 +178,20 @@ def _formula(of: Ratio) -> Callable[..., Any]:
     return formula
 
 
-precision = declare("precision", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("ppv",))(_formula(PRECISION))
-recall = declare("recall", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("sensitivity",))(_formula(RECALL))
-specificity = declare("specificity", "labels", CLASSIFICATION, "maximize", SHARE)(_formula(SPECIFICITY))
-npv = declare("npv", "labels", CLASSIFICATION, "maximize", SHARE)(_formula(NPV))
+precision = declare("precision", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("ppv",), interval="proportion")(
+    _formula(PRECISION)
+)
+recall = declare(
+    "recall", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("sensitivity",), interval="proportion"
+)(_formula(RECALL))
+specificity = declare("specificity", "labels", CLASSIFICATION, "maximize", SHARE, interval="proportion")(
+    _formula(SPECIFICITY)
+)
+npv = declare("npv", "labels", CLASSIFICATION, "maximize", SHARE, interval="proportion")(_formula(NPV))
 f1 = declare("f1", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("dice",))(_formula(f_ratio(1)))
-jaccard = declare("jaccard", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("iou",))(_formula(JACCARD))
+jaccard = declare("jaccard", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("iou",), interval="proportion")(
+    _formula(JACCARD)
+)
 
 
 @declare("fbeta", "labels", CLASSIFICATION, "maximize", SHARE)

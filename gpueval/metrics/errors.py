@@ -88,7 +88,7 @@ def rmsle(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
     return over_outputs(np.sqrt(msle(summaries, "raw_values")), multioutput)
 
 
-@declare("max_error", "values", REGRESSION, "minimize", NOT_NEGATIVE)
+@declare("max_error", "values", REGRESSION, "minimize", NOT_NEGATIVE, interval="extreme")
 def largest_error(summaries: Summaries) -> Any:
     require_one_output(summaries, "max_error")
     return summaries.moments(Term(absolute_error, kind="max"))[0].value[..., 0]
@@ -107,7 +107,7 @@ def harmonic(summaries: Summaries, tol: float = 0.1, multioutput: Any = "uniform
     return over_outputs(_harmonic_with(summaries, tol)[0], multioutput)
 
 
-@declare("reverse_harmonic_squared_error", "values", REGRESSION, "minimize", NOT_NEGATIVE)
+@declare("reverse_harmonic_squared_error", "values", REGRESSION, "minimize", NOT_NEGATIVE, interval="extreme")
 def reverse_harmonic(summaries: Summaries, tol: float = 0.1, multioutput: Any = "uniform_average") -> Any:
     extremes = Term(squared_error, kind="max"), Term(negated_squared_error, kind="max")
     mean, most, negated_least = _harmonic_with(summaries, tol, *extremes)

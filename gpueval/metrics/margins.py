@@ -6,7 +6,7 @@ from gpueval.checks import require_count, warn
 from gpueval.inputs.predictions import Expected
 from gpueval.inputs.task import MULTICLASS, SINGLE_LABEL
 from gpueval.specs.calling import compute
-from gpueval.specs.spec import NOT_NEGATIVE, SHARE, declare
+from gpueval.specs.spec import NOT_NEGATIVE, SHARE, declare, share_or_total
 from gpueval.summaries.moments import Term
 from gpueval.summaries.reading import Reading
 from gpueval.summaries.source import Summaries
@@ -34,7 +34,7 @@ def shortfall(xp: Any, reading: Reading) -> Array:
     return xp.clip(1.0 - margin, 0.0, None)
 
 
-@declare("top_k_accuracy", "scores", MULTICLASS, "maximize", SHARE)
+@declare("top_k_accuracy", "scores", MULTICLASS, "maximize", SHARE, interval="accuracy", bounds_given=share_or_total)
 def top_k(summaries: Summaries, k: int = 2, normalize: bool = True, _even: float = 0.5) -> Any:
     if require_count("k", k) >= summaries.task.width:
         warn(f"With k={k} and {summaries.task.width} classes, every row is right, so top-k accuracy says nothing.")

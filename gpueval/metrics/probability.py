@@ -9,7 +9,7 @@ import numpy as np
 
 from gpueval.checks import require_option
 from gpueval.inputs.predictions import Expected
-from gpueval.inputs.task import BINARY, CLASSIFICATION, MULTILABEL, SINGLE_LABEL
+from gpueval.inputs.task import BINARY, CLASSIFICATION, MULTILABEL, SINGLE_LABEL, Task
 from gpueval.metrics.averaging import ratio, weighted_mean
 from gpueval.specs.calling import compute
 from gpueval.specs.spec import AT_MOST_ONE, NOT_NEGATIVE, declare
@@ -71,14 +71,29 @@ def perplexity(summaries: Summaries) -> Any:
     return np.exp(cross_entropy(summaries))
 
 
-@declare("brier_score_loss", "probabilities", CLASSIFICATION, "minimize", (0.0, 2.0), aliases=("brier", "brier_score"))
+def _is_halved(task: Task, scale_by_half: Any) -> bool:
+    return task.kind != "multiclass" or task.width == 2 if isinstance(scale_by_half, str) else scale_by_half
+
+
+def _brier_range(mass: float, task: Task, scale_by_half: Any = "auto") -> tuple[float, float]:
+    return 0.0, 1.0 if _is_halved(task, scale_by_half) else 2.0
+
+
+@declare(
+    "brier_score_loss",
+    "probabilities",
+    CLASSIFICATION,
+    "minimize",
+    (0.0, 2.0),
+    aliases=("brier", "brier_score"),
+    bounds_given=_brier_range,
+)
 def brier(summaries: Summaries, scale_by_half: Any = "auto") -> Any:
     if not isinstance(scale_by_half, (bool, np.bool_)):
         require_option("scale_by_half", scale_by_half, ("auto",))
     task = summaries.task
     both_classes = summaries.moments(PROBABILITY_ERROR)[0].overall * (1 if task.kind == "multiclass" else 2)
-    halve = task.kind != "multiclass" or task.width == 2 if isinstance(scale_by_half, str) else scale_by_half
-    return both_classes / 2 if halve else both_classes
+    return both_classes / 2 if _is_halved(task, scale_by_half) else both_classes
 
 
 def _is_positive(xp: Any, reading: Reading) -> Array:

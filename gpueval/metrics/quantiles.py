@@ -61,7 +61,7 @@ def _median(ordered: Ordered) -> Any:
     return 0.5 * above + 0.5 * below
 
 
-@declare("median_absolute_error", "values", REGRESSION, "minimize", NOT_NEGATIVE)
+@declare("median_absolute_error", "values", REGRESSION, "minimize", NOT_NEGATIVE, interval="median")
 def median_error(summaries: Summaries, multioutput: Any = "uniform_average") -> Any:
     medians = summaries.ranking("errors").each(_median)
     return over_outputs(np.where(medians >= 0, medians, np.nan), multioutput)  # a group with no rows gives -inf

@@ -2,17 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from gpueval.checks import require_number
+from gpueval.checks import require_number, require_option
 from gpueval.model_selection.estimators import require_estimator
 from gpueval.model_selection.experiment import Dataset, Params, Runner, choose_cv, route
 from gpueval.model_selection.scoring import Scoring, one_scorer
 from gpueval.model_selection.splitter import Split
 from gpueval.model_selection.validation import Trial
+from gpueval.stats.paired import one_sided, quotient, two_sided_level
 from gpueval.stats.results import Comparison
-from gpueval.typing import ArrayLike, Estimator, Splits
+from gpueval.typing import Alternative, ArrayLike, Estimator, Splits
 
 _METHOD = "nadeau-bengio"
 
@@ -37,6 +39,8 @@ def compare_estimators(
     scoring: Scoring,
     groups: ArrayLike | None = None,
     level: float = 0.95,
+    alternative: Alternative = "two-sided",
+    method: Literal["auto", "nadeau-bengio"] = "auto",
     params: Params | None = None,
     n_jobs: int | None = None,
     progress: bool = False,
@@ -45,6 +49,7 @@ def compare_estimators(
 
     Training sets overlap, so the splits' scores are not independent and a plain paired t-test is overconfident. Here
     the variance of the mean of J differences is their sample variance times (1/J + test rows / training rows).
+    Repeated folds test the same rows again, so J counts only the splits that it takes to test each row once.
 
     Args:
         a: Any object with `fit` and the method that is needed. It is never fitted itself.
@@ -56,6 +61,9 @@ def compare_estimators(
         scoring: A metric's name, a metric, or a callable `(estimator, X, y)`. Losses are negated.
         groups: Each row's group, for `cv`.
         level: The confidence of the interval.
+        alternative: What the test looks for: "two-sided" for any difference, "greater" for a's score above b's, or
+            "less". A one-sided test's interval is open on that side.
+        method: "auto", or "nadeau-bengio" to count every split in J, which raises false alarms with repeated folds.
         params: Keyword arguments for `fit`. Those with an entry for every row are cut to the training rows.
         n_jobs: How many splits to run at once with joblib; -1 for one on each core.
         progress: Show a progress bar.
@@ -80,6 +88,8 @@ def compare_estimators(
     require_estimator("b", b)
     if not 0 < require_number("level", level, 0, 1) < 1:
         raise ValueError(f"level must lie strictly between 0 and 1; got {level!r}.")
+    require_option("method", method, ("auto", _METHOD))
+    level = two_sided_level(level, alternative)
     if scoring is None:
         raise ValueError("scoring must be given, as the estimators' own score methods may measure different things.")
     data, scorers = Dataset.of(X, y), {"compared": one_scorer(scoring, a)}
@@ -89,18 +99,20 @@ def compare_estimators(
     differences, n_train, n_test = np.array(Runner(n_jobs, "2*n_jobs", progress).run(duel, cv, data, routed.split)).T
     if len(differences) < 2:
         raise ValueError("cv must give at least 2 splits, for the differences to have a variance.")
-    return _corrected_t_test(differences, float(n_test.sum() / n_train.sum()), level)
+    splits = len(differences) if method == _METHOD else min(len(differences), data.n / float(n_test.mean()))
+    found = _corrected_t_test(differences, 1 / splits + float(n_test.sum() / n_train.sum()), level)
+    return one_sided(found, alternative, math.inf)
 
 
-def _corrected_t_test(differences: np.ndarray, test_to_train: float, level: float) -> Comparison:
+def _corrected_t_test(differences: np.ndarray, factor: float, level: float) -> Comparison:
     from scipy.special import stdtr, stdtrit
 
     if not np.isfinite(differences).all():  # the metric has said why
         return Comparison(math.nan, math.nan, math.nan, math.nan, math.nan, _METHOD)
     count, shifted = len(differences), differences - differences[0]  # so that a constant has exactly no variance
     mean = float(differences[0] + shifted.mean())
-    error = math.sqrt(shifted.var(ddof=1) * (1 / count + test_to_train))
-    statistic = mean / error if error else math.copysign(math.inf, mean) if mean else 0.0
+    error = math.sqrt(shifted.var(ddof=1) * factor)
+    statistic = quotient(mean, error)
     margin = float(stdtrit(count - 1, (1 + level) / 2)) * error
     p_value = 2 * float(stdtr(count - 1, -abs(statistic)))
     return Comparison(mean, mean - margin, mean + margin, statistic, p_value, _METHOD)

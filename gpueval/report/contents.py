@@ -70,6 +70,7 @@ class Contents:
     grouping: Grouping | None = None
     level: float | None = None  # of the intervals
     n_resamples: int = 0
+    n_tests: int = 0  # that the verdicts allow for
 
     @property
     def first(self) -> Findings:
@@ -90,7 +91,7 @@ class Contents:
 
     def of_model(self, name: Any) -> "Contents":
         def alone(models: dict[Any, Findings]) -> dict[Any, Findings]:
-            return {None: replace(models[name], comparisons={})}
+            return {None: replace(models[name], comparisons={}, verdicts={})}
 
         if grouping := self.grouping:
             uncertain = {place: alone(models) for place, models in grouping.uncertain.items()}

@@ -9,7 +9,8 @@ from gpueval.inputs.labels import as_objects, plain_labels
 from gpueval.report.contents import Contents
 from gpueval.report.findings import Findings
 
-_ORDER = ("value", "low", "high", "std_error", "difference", "difference_low", "difference_high", "p_value")
+_OF_INTERVALS = ("low", "high", "std_error", "method")
+_ORDER = ("value", *_OF_INTERVALS, "difference", "difference_low", "difference_high", "p_value", "verdict")
 
 
 def _plain(value: Any) -> Any:
@@ -33,6 +34,7 @@ def _results(contents: Contents) -> dict[str, Any]:
             for name, one in models
             if one.comparisons
         },
+        "verdicts": {name: dict(one.verdicts) for name, one in models if one.verdicts},
     }
     if "gains" in first.details:
         found["gains"] = per_model(
@@ -50,12 +52,13 @@ def to_dict(contents: Contents) -> dict[str, Any]:
     return found
 
 
-def _uncertainty(findings: Findings, key: str) -> dict[str, float]:
-    found: dict[str, float] = {}
+def _uncertainty(findings: Findings, key: str) -> dict[str, float | str]:
+    found: dict[str, float | str] = {}
     if interval := findings.intervals.get(key):
-        found |= {"low": interval.low, "high": interval.high, "std_error": interval.std_error}
+        found |= {name: getattr(interval, name) for name in _OF_INTERVALS}
     if test := findings.comparisons.get(key):
         found |= {"difference_low": test.low, "difference_high": test.high, "p_value": test.p_value}
+        found["verdict"] = findings.verdicts[key]
     return found
 
 
@@ -69,10 +72,10 @@ def _columns(contents: Contents, name: Any, key: str) -> dict[str, np.ndarray]:
     columns = {"value": np.concatenate(parts).astype(np.float64)}
     uncertain = {-1: contents.models} | (grouping.uncertain if grouping else {})
     for place, models in uncertain.items():
-        for column, number in _uncertainty(models[name], key).items():
+        for column, entry in _uncertainty(models[name], key).items():
             if column not in columns:
-                columns[column] = np.full_like(columns["value"], np.nan)
-            columns[column][place + 1] = number
+                columns[column] = np.full_like(columns["value"], np.nan, object if isinstance(entry, str) else None)
+            columns[column][place + 1] = entry
     return columns
 
 

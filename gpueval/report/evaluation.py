@@ -1,20 +1,20 @@
 """`evaluate`: from users' arguments to a report."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Literal
 
-from gpueval.checks import listed, noting_warnings, quietly, require_option, warn
+from gpueval.checks import noting_warnings, require_option
 from gpueval.inputs.groups import category_orders
 from gpueval.inputs.task import ALL_TASKS
 from gpueval.plot.thinning import residual_grid
 from gpueval.report.contents import Contents
-from gpueval.report.findings import Findings, Summarised, with_confusions
+from gpueval.report.findings import Summarised, with_confusions
 from gpueval.report.report import Report, contents_of
+from gpueval.report.uncertainty import add_from_rows
 from gpueval.specs.metric_set import Metrics, MetricSet, has_scale
 from gpueval.specs.models import Arguments, ByModel, first_of, named_models, read_models
 from gpueval.specs.naming import MetricsLike, resolve_all
-from gpueval.stats.inference import Design, Inference, infer
+from gpueval.stats.design import Design
 from gpueval.summaries.in_memory import InMemory
 from gpueval.summaries.source import Summaries
 from gpueval.typing import ArrayLike, GroupsLike, Label, Models, Seed, TaskKind, Threshold, WeightType
@@ -76,7 +76,7 @@ def evaluate(
     clusters: GroupsLike | None = None,
     weight_type: WeightType | None = None,
     random_state: Seed = None,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> Report:
     """Many metrics of one model, or of several side by side, overall and by group, from one summary of each kind.
 
@@ -99,14 +99,15 @@ def evaluate(
             tuples. A missing value is None.
         groups: The groups of a metric that has its own, such as "group_auc"; or each flat row's query.
         confidence: A level, such as 0.95, for intervals and paired tests: overall, and in the 20 largest groups.
-        method: "delong", "bootstrap", or "auto" for DeLong where it applies: a binary AUC or Gini, with no clusters and
-            no sampling weights.
-        n_resamples: The bootstrap's resamples. Those on which a metric is undefined are dropped, with a warning.
-        clusters: Each row's user, patient or the like, where rows are not independent. Whole clusters are resampled.
+        method: "auto" for the method of each metric's family. Or "delong" for a binary AUC or Gini, or "bootstrap" for
+            plain percentiles.
+        n_resamples: How many resamples a method that needs them draws. Those on which a metric is undefined are
+            dropped, with a warning.
+        clusters: Each row's user, patient or the like, where rows are not independent.
         weight_type: With weights, intervals need "frequency" if a row stands for that many observations, or "sampling"
             if it is one that counts for more.
-        random_state: An integer gives the same resamples on every backend, and in every release.
-        progress: Whether the bootstrap shows a progress bar.
+        random_state: An integer gives the same resamples on every backend, and in every release. By default it is 0.
+        progress: Whether to show a progress bar. By default, a terminal or a notebook gets one after two seconds.
 
     Returns:
         The report: a mapping from each metric's key to its value, which also prints as tables and saves as a page.
@@ -154,33 +155,6 @@ def evaluate(
         contents.warnings = warnings
         if metrics is None:
             add_residuals(contents, lambda name: InMemory(models[name]))
-        if design and contents.scalars:
-            contents.level, contents.n_resamples = design.level, design.n_resamples
-            known = {name: model.summaries for name, model in summarised.items()}
-            _add(contents.models, infer({key: wanted[key] for key in contents.scalars}, models, design, known=known))
-            _add_to_groups(contents, wanted, models, design)
+        if design:
+            add_from_rows(contents, wanted, summarised, models, design)
         return Report(contents, backend.hand_back)
-
-
-def _add(models: dict[Any, Findings], found: Inference) -> None:
-    for name, findings in models.items():
-        findings.intervals, findings.comparisons = found.intervals[name], found.comparisons.get(name, {})
-
-
-def _add_to_groups(contents: Contents, metrics: Metrics, models: ByModel, design: Design) -> None:
-    """Each group that the tables show is a study of its own. One with too few rows or clusters gets no intervals."""
-    if not (grouping := contents.grouping) or not contents.of_group(0).scalars:
-        return
-    doubtful, silent = [], replace(design, progress=False, random_state=design.seed)
-    for place in grouping.shown:
-        group, first = contents.of_group(place), first_of(models)
-        index = first.backend.nonzero(first.keys["by"].codes == grouping.code(place))
-        part = {name: model.subset(index) for name, model in models.items()}
-        if design.units(first_of(part)) > 1:
-            with quietly():
-                _add(group.models, found := infer({key: metrics[key] for key in group.scalars}, part, silent))
-            grouping.uncertain[place] = group.models
-        if place not in grouping.uncertain or found.doubtful:
-            doubtful.append(grouping.name(place))
-    if doubtful:
-        warn(f"The groups {listed(doubtful)} have too little data for some intervals, which are missing or too narrow.")

@@ -44,6 +44,7 @@ class Findings:
     details: dict[str, Any] = field(default_factory=dict)  # what the tables and charts show
     intervals: dict[str, Interval] = field(default_factory=dict)
     comparisons: dict[str, Comparison] = field(default_factory=dict)  # this model minus the first
+    verdicts: dict[str, str] = field(default_factory=dict)
 
 
 def overall(model: Summarised) -> Findings:

@@ -12,6 +12,7 @@ class Numbers(NamedTuple):
 
     values: tuple[float, ...]
     signed: bool = False
+    mark: str = ""  # refers to the table's note
 
 
 Cell = str | Numbers
@@ -21,8 +22,8 @@ def number(value: float, signed: bool = False) -> Cell:
     return Numbers((value,), signed)
 
 
-def between(low: float, high: float, signed: bool = False) -> Cell:
-    return "n/a" if math.isnan(low) else Numbers((low, high), signed)
+def between(low: float, high: float, signed: bool = False, mark: str = "") -> Cell:
+    return "n/a" if math.isnan(low) else Numbers((low, high), signed, mark)
 
 
 def written(rows: Sequence[Sequence[Cell]]) -> list[list[str]]:
@@ -37,7 +38,7 @@ def written(rows: Sequence[Sequence[Cell]]) -> list[list[str]]:
 def _text(cell: Numbers, exponents: bool) -> str:
     style = ".3e" if exponents else f",.{_decimals(max((abs(x) for x in cell.values if math.isfinite(x)), default=0))}f"
     parts = ["n/a" if math.isnan(x) else f"{x + 0.0:{'+' if cell.signed and x else ''}{style}}" for x in cell.values]
-    return parts[0] if len(parts) == 1 else f"[{', '.join(parts)}]"
+    return parts[0] if len(parts) == 1 else f"[{', '.join(parts)}]{cell.mark}"
 
 
 def _decimals(size: float) -> int:

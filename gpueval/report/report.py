@@ -104,6 +104,15 @@ class Report(Mapping[str, Result]):
         return {name: dict(one.comparisons) for name, one in self._contents.models.items() if one.comparisons}
 
     @property
+    def verdicts(self) -> dict[Any, dict[str, str]]:
+        """For each of the `comparisons`, "better", "worse" or "unclear"; "higher" or "lower" where neither is better.
+
+        By Holm's method, the chance of any wrong verdict in the whole report, groups included, is at most 1 minus
+        `confidence`.
+        """
+        return {name: dict(one.verdicts) for name, one in self._contents.models.items() if one.verdicts}
+
+    @property
     def gains(self) -> Any:
         """The columns of `gains_table` by decile, or `{model: columns}`; None unless a binary metric ranks."""
         if "gains" not in self._contents.first.details:
@@ -111,7 +120,7 @@ class Report(Mapping[str, Result]):
         return self._per_model(lambda one: {name: self._presented(x) for name, x in one.details["gains"].items()})
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain Python values: "metrics", and "intervals", "differences", "gains" and "groups" where there are any.
+        """Plain Python values: "metrics", and the other parts that the report has, such as "intervals" and "groups".
 
         Returns:
             A dict that JSON can hold, but for the names of groups that are not text or numbers.

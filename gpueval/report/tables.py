@@ -1,7 +1,7 @@
 """A report's tables, as text that the terminal and the page each lay out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from gpueval.report.contents import Contents
 from gpueval.report.convert import element_names
 from gpueval.report.findings import MOST_SHOWN, Findings, worst_classes
 from gpueval.report.notation import Cell, between, number, written
-from gpueval.stats.results import Comparison
+from gpueval.stats.results import Comparison, Interval, split_caveat
 
 _MOST_MATRIX = 12  # classes, beyond which a confusion matrix is only drawn
 _COLUMNS = {"multiclass": "classes", "multilabel": "labels", "regression": "outputs"}
@@ -75,40 +75,44 @@ def metrics(contents: Contents) -> list[Table]:
     header, rows = ["metric"], []
     for name in contents.models:
         header += ["value" if name is None else plain(name), *([interval] if interval else [])]
-    differences = {} if interval else contents.differences()
+    is_tested = any(one.comparisons for one in contents.models.values())
+    differences = {} if is_tested else contents.differences()
     header += [f"{plain(name)} - {header[1]}" for name in differences]
     for key in contents.scalars:
         row: list[Cell] = [plain(key)]
         for one in contents.models.values():
             row.append(number(one.values[key]))
             if interval:
-                row.append(between(*one.intervals[key][1:3]) if key in one.intervals else "")
+                row.append(_interval_cell(one.intervals.get(key)))
         rows.append(row + [number(found[key], True) if key in found else "" for found in differences.values()])
-    return [Table("Metrics", header, rows, _methods(contents.first))] if rows else []
+    note = _by_method(item for one in contents.models.values() for item in one.intervals.items())
+    return [Table("Metrics", header, rows, note)] if rows else []
 
 
-def _methods(findings: Findings) -> str:
-    by_delong = [plain(key) for key, interval in findings.intervals.items() if interval.method == "delong"]
-    parts = [f"DeLong's method for {' and '.join(by_delong)}"] if by_delong else []
-    if len(by_delong) < len(findings.intervals):
-        parts.append("the bootstrap for the rest" if by_delong else "the bootstrap")
-    return f"Intervals are by {', and by '.join(parts)}." if parts else ""
+def _by_method(results: Iterable[tuple[str, Interval | Comparison]]) -> str:
+    """Which method gave each metric's results, and which of them cannot be trusted."""
+    keys: dict[str, dict[str, None]] = {}
+    caveats: dict[str, dict[str, None]] = {}
+    for key, result in results:
+        method, caveat = split_caveat(result.method)
+        keys.setdefault(method, {})[plain(key)] = None
+        if caveat:
+            caveats.setdefault(caveat, {})[plain(key)] = None
+    methods = "; ".join(f"{method} for {', '.join(names)}" for method, names in keys.items())
+    doubts = [f"* Unreliable for {', '.join(names)}: {caveat}." for caveat, names in caveats.items()]
+    return " ".join([f"Methods: {methods}.", *doubts]) if keys else ""
 
 
-def verdict(contents: Contents, key: str, test: Comparison) -> str:
-    if math.isnan(test.p_value):
-        return "n/a"
-    if test.low <= 0 <= test.high or test.p_value >= 1 - (contents.level or 0):
-        return "unclear"
-    if contents.better[key] is None:
-        return "higher" if test.low > 0 else "lower"
-    return "better" if (test.low > 0) == contents.better[key] else "worse"
+def _interval_cell(result: Interval | Comparison | None) -> Cell:
+    if result is None:
+        return ""
+    return between(result.low, result.high, isinstance(result, Comparison), mark="" if result.reliable else "*")
 
 
-def _test_cells(contents: Contents, key: str, test: Comparison | None) -> list[Cell]:
-    if test is None:
+def _test_cells(findings: Findings, key: str) -> list[Cell]:
+    if (test := findings.comparisons.get(key)) is None:
         return ["", "", ""]
-    return [between(test.low, test.high, True), p_value(test.p_value), verdict(contents, key, test)]
+    return [_interval_cell(test), p_value(test.p_value), "n/a" if math.isnan(test.p_value) else findings.verdicts[key]]
 
 
 def comparisons(contents: Contents) -> list[Table]:
@@ -117,12 +121,14 @@ def comparisons(contents: Contents) -> list[Table]:
         if one.comparisons and contents.level:
             header = ["metric", "difference", f"{100 * contents.level:g}% interval", "p", "verdict"]
             rows = [
-                [plain(key), number(test.difference, True), *_test_cells(contents, key, test)]
+                [plain(key), number(test.difference, True), *_test_cells(one, key)]
                 for key, test in one.comparisons.items()
             ]
-            note = "Paired tests on the same rows. The p-values are not adjusted for the number of tests."
+            note = f"Paired tests on the same rows. The verdicts allow for all {contents.n_tests:,} tests in the report"
+            note += ", by Holm's method; the p-values and the intervals do not."
             if any(test.method == "bootstrap" for test in one.comparisons.values()):
-                note += f" The bootstrap's cannot go below {2 / (contents.n_resamples + 1):.1g}."
+                note += f" The bootstrap's p-values cannot go below {2 / (contents.n_resamples + 1):.1g}."
+            note += f" {_by_method(one.comparisons.items())}"
             tables.append(Table(f"{plain(name)} minus {plain(baseline)}", header, rows, note))
     return tables
 
@@ -163,15 +169,17 @@ def groups(contents: Contents) -> list[Table]:
     for name in others:
         rows = [
             [label, mass(group.size), number(group.differences()[name][key], True)]
-            + (_test_cells(contents, key, group.models[name].comparisons.get(key)) if interval else [])
+            + (_test_cells(group.models[name], key) if interval else [])
             for label, group in shown
         ]
         header = ["group", size, "difference", *(interval and [*interval, "p", "verdict"])]
-        tables.append(Table(f"{plain(key)} by group: {plain(name)} minus {plain(baseline)}", header, rows))
+        note = _by_method((key, test) for _, x in shown if (test := x.models[name].comparisons.get(key)))
+        tables.append(Table(f"{plain(key)} by group: {plain(name)} minus {plain(baseline)}", header, rows, note))
     if interval and not others:
         found = [(label, group.first) for label, group in shown if key in group.first.intervals]
-        rows = [[label, number(one.values[key]), between(*one.intervals[key][1:3])] for label, one in found]
-        tables += [Table(f"{plain(key)} by group", ["group", "value", *interval], rows)] if rows else []
+        rows = [[label, number(one.values[key]), _interval_cell(one.intervals[key])] for label, one in found]
+        note = _by_method((key, one.intervals[key]) for _, one in found)
+        tables += [Table(f"{plain(key)} by group", ["group", "value", *interval], rows, note)] if rows else []
     return tables
 
 

@@ -10,11 +10,26 @@ from gpueval.once import once
 from gpueval.summaries.plan import Formula
 
 Reads = Literal["labels", "scores", "probabilities", "values"]
-IntervalKind = Literal["auc", "accuracy", "distance"]
+# The families that have an interval method of their own. A metric that names none gets the method for the summaries
+# that its formula reads: that of counts, that of means, or else the bootstrap.
+IntervalKind = Literal[
+    "accuracy",  # the share of the rows that are right, or wrong
+    "proportion",  # for each class, the share that some of its four counts are of some more of them
+    "auc",  # the area under the ROC curve, stretched over the metric's bounds
+    "average precision",
+    "ks",
+    "calibration",  # the sum over bins of the gaps between the observed and the predicted rate
+    "median",  # of the absolute errors
+    "extreme",  # it depends on the most extreme row, so no method works
+]
 ResultKind = Literal["values", "curve", "threshold"]
 AnyFormula = TypeVar("AnyFormula", bound=Formula)
 REQUIRED = inspect.Parameter.empty
 SHARE, NOT_NEGATIVE, AT_MOST_ONE, CORRELATION = (0.0, 1.0), (0.0, math.inf), (-math.inf, 1.0), (-1.0, 1.0)
+
+
+def share_or_total(mass: float, task: object, normalize: bool = True, **others: object) -> tuple[float, float]:
+    return SHARE if normalize else (0.0, mass)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +39,12 @@ class MetricSpec:
     reads: Reads  # what `y_pred` must be
     tasks: tuple[str, ...]
     greater_is_better: bool | None  # None where neither is, or the result is not one number
-    bounds: tuple[float, float] = (-math.inf, math.inf)  # its range, unless an option makes it a total
+    bounds: tuple[float, float] = (-math.inf, math.inf)  # its range, which also sets the scale of its intervals
     aliases: tuple[str, ...] = ()
+    # Its range from the rows' total weight, the task and the formula's options, where one of those changes it.
+    bounds_given: Callable[..., tuple[float, float]] | None = None
     error_bound: Formula | None = None  # the most that `bins` can change it, with the formula's options
-    interval: IntervalKind | None = None  # which methods other than the plain bootstrap apply
+    interval: IntervalKind | None = None  # the family whose method gives its intervals
     result: ResultKind = "values"  # Only "values" can be broken down by group, resampled or shown in a report.
     needs_groups: bool = False
     needs_class_probabilities: bool = False  # would a classifier's decision values give another multiclass result?
@@ -43,6 +60,7 @@ class MetricSpec:
 
 class _Details(TypedDict, total=False):
     aliases: tuple[str, ...]
+    bounds_given: Callable[..., tuple[float, float]]
     error_bound: Formula
     interval: IntervalKind
     result: ResultKind

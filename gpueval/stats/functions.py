@@ -10,10 +10,11 @@ from gpueval.specs.calling import presented
 from gpueval.specs.metric_set import Metrics, MetricSet
 from gpueval.specs.models import Arguments, ByModel, first_of, read_models
 from gpueval.specs.naming import Metric, resolve_all
-from gpueval.stats.inference import Design, infer
-from gpueval.stats.mcnemar import mcnemar
-from gpueval.stats.results import Comparison, Interval
-from gpueval.typing import ArrayLike, GroupsLike, Label, Seed, TaskKind, Threshold, WeightType
+from gpueval.stats.design import Design
+from gpueval.stats.inference import Study
+from gpueval.stats.paired import two_sided_level
+from gpueval.stats.results import Comparison, Interval, split_caveat
+from gpueval.typing import Alternative, ArrayLike, GroupsLike, Label, Seed, TaskKind, Threshold, WeightType
 
 
 def _read(backend: Backend, metrics: Metrics, given: Arguments, design: Design) -> ByModel:
@@ -22,6 +23,11 @@ def _read(backend: Backend, metrics: Metrics, given: Arguments, design: Design) 
         MetricSet.of(metrics, model)
     design.require_fit(first_of(models))
     return models
+
+
+def _warn_if_unreliable(key: str, method: str) -> None:
+    if caveat := split_caveat(method)[1]:
+        warn(f"The interval of {key} is unreliable, and may well be too narrow: {caveat}.", UserWarning)
 
 
 def confidence_interval(
@@ -37,7 +43,7 @@ def confidence_interval(
     sample_weight: ArrayLike | None = None,
     weight_type: WeightType | None = None,
     random_state: Seed = None,
-    progress: bool = False,
+    progress: bool | None = None,
     task: TaskKind | None = None,
     labels: ArrayLike | None = None,
     from_logits: bool = False,
@@ -53,16 +59,17 @@ def confidence_interval(
         y_pred: Floats are scores or values. Integers and text are labels, but integers are scores if the metric reads
             scores.
         level: The share of such intervals that hold the true value.
-        method: "delong", "bootstrap", or "auto" for DeLong where it applies: a binary AUC or Gini, with no clusters and
-            no sampling weights.
-        n_resamples: The bootstrap's resamples. Those on which a metric is undefined are dropped, with a warning.
+        method: "auto" for the method of each metric's family. Or "delong" for a binary AUC or Gini, or "bootstrap" for
+            plain percentiles.
+        n_resamples: How many resamples a method that needs them draws. Those on which a metric is undefined are
+            dropped, with a warning.
         pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
-        clusters: Each row's user, patient or the like, where rows are not independent. Whole clusters are resampled.
+        clusters: Each row's user, patient or the like, where rows are not independent.
         sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
         weight_type: With weights, intervals need "frequency" if a row stands for that many observations, or "sampling"
             if it is one that counts for more.
-        random_state: An integer gives the same resamples on every backend, and in every release.
-        progress: Whether the bootstrap shows a progress bar.
+        random_state: An integer gives the same resamples on every backend, and in every release. By default it is 0.
+        progress: Whether to show a progress bar. By default, a terminal or a notebook gets one after two seconds.
         task: "binary", "multiclass", "multilabel" or "regression". By default the metric and the arguments decide.
         labels: The classes in the order of the results, or the names of the label columns. Score columns follow that
             order, unless a frame names them. By default, the classes ascend.
@@ -78,8 +85,8 @@ def confidence_interval(
 
     Examples:
         >>> found = confidence_interval("roc_auc", [0, 0, 0, 1, 1, 1], [0.1, 0.3, 0.6, 0.4, 0.7, 0.9])
-        >>> round(found.estimate, 3), round(found.low, 3), found.high, found.method
-        (0.889, 0.581, 1.0, 'delong')
+        >>> round(found.estimate, 3), round(found.low, 3), round(found.high, 3), found.method
+        (0.889, 0.261, 0.995, 'delong-newcombe')
     """
     require_option("method", method, ("auto", "delong", "bootstrap"))
     design = Design(level, method, n_resamples, weight_type, random_state, progress)
@@ -100,8 +107,9 @@ def confidence_interval(
     )
     with given.backend as backend:
         models = _read(backend, metrics, given, design)
-        ((key, found),) = infer(metrics, models, design).intervals[None].items()
-        if np.all(found.std_error == 0):
+        ((key, found),) = Study(metrics, models, design).infer().intervals[None].items()
+        _warn_if_unreliable(key, found.method)
+        if found.reliable and np.all(found.low == found.high):
             warn(f"{key} does not vary within these rows, so its interval has no width: it is too narrow.", UserWarning)
         return Interval._make(presented(backend, tuple(found)))
 
@@ -113,6 +121,7 @@ def compare(
     y_pred_b: ArrayLike,
     *,
     level: float = 0.95,
+    alternative: Alternative = "two-sided",
     method: Literal["auto", "delong", "bootstrap", "mcnemar"] = "auto",
     n_resamples: int = 1000,
     pos_label: Label | None = None,
@@ -120,7 +129,7 @@ def compare(
     sample_weight: ArrayLike | None = None,
     weight_type: WeightType | None = None,
     random_state: Seed = None,
-    progress: bool = False,
+    progress: bool | None = None,
     task: TaskKind | None = None,
     labels: ArrayLike | None = None,
     from_logits: bool = False,
@@ -128,7 +137,7 @@ def compare(
     threshold: Threshold | None = None,
     groups: GroupsLike | None = None,
 ) -> Comparison:
-    """Model a's metric minus model b's on the same rows, with an interval and a two-sided paired test.
+    """Model a's metric minus model b's on the same rows, with an interval and a paired test.
 
     Args:
         metric: A name, `gpueval.metric(...)` or `gpueval.mean_metric(...)`. One with several values gives arrays.
@@ -137,16 +146,19 @@ def compare(
             scores if the metric reads scores.
         y_pred_b: Model b's.
         level: The share of such intervals that hold the true value.
-        method: "delong", "bootstrap", or "auto" for DeLong where it applies: a binary AUC or Gini, with no clusters and
-            no sampling weights. Or "mcnemar", the exact test for accuracy.
-        n_resamples: The bootstrap's resamples. Those on which a metric is undefined are dropped, with a warning.
+        alternative: What the test looks for: "two-sided" for any difference, "greater" for a's value above b's, or
+            "less". A one-sided test's interval reaches the end of the range on that side.
+        method: "auto" for the test of the metric's family. Or "delong" for a binary AUC or Gini, "mcnemar" for
+            accuracy, or "bootstrap" for plain percentiles.
+        n_resamples: How many resamples a method that needs them draws. Those on which a metric is undefined are
+            dropped, with a warning.
         pos_label: The positive class, which is required unless the labels are {0, 1}, {-1, 1} or boolean.
-        clusters: Each row's user, patient or the like, where rows are not independent. Whole clusters are resampled.
+        clusters: Each row's user, patient or the like, where rows are not independent.
         sample_weight: Each row's weight, shape (n,). A row of zero weight is left out.
         weight_type: With weights, intervals need "frequency" if a row stands for that many observations, or "sampling"
             if it is one that counts for more.
-        random_state: An integer gives the same resamples on every backend, and in every release.
-        progress: Whether the bootstrap shows a progress bar.
+        random_state: An integer gives the same resamples on every backend, and in every release. By default it is 0.
+        progress: Whether to show a progress bar. By default, a terminal or a notebook gets one after two seconds.
         task: "binary", "multiclass", "multilabel" or "regression". By default the metric and the arguments decide.
         labels: The classes in the order of the results, or the names of the label columns. Score columns follow that
             order, unless a frame names them. By default, the classes ascend.
@@ -169,6 +181,7 @@ def compare(
     """
     require_option("method", method, ("auto", "delong", "bootstrap", "mcnemar"))
     design = Design(level, method, n_resamples, weight_type, random_state, progress)
+    design.level = two_sided_level(design.level, alternative)
     metrics, named = resolve_all([metric]), {"b": ("y_pred_b", y_pred_b), "a": ("y_pred_a", y_pred_a)}
     given = Arguments(
         y_true,
@@ -186,13 +199,8 @@ def compare(
     )
     with given.backend as backend:
         models = _read(backend, metrics, given, design)
-        if method != "mcnemar":
-            (found,) = infer(metrics, models, design, intervals=False).comparisons["a"].values()
-            return Comparison._make(presented(backend, tuple(found)))
-        (chosen,) = metrics.values()
-        if not design.has_plain_rows(first_of(models)) or chosen.spec.interval != "accuracy":
-            raise ValueError(
-                "method='mcnemar' is for accuracy or zero_one_loss, with no clusters and no sampling weights. "
-                "Use method='bootstrap'."
-            )
-        return mcnemar(chosen, models, design.level)
+        ((key, found),) = (
+            Study(metrics, models, design).infer(intervals=False, alternative=alternative).comparisons["a"].items()
+        )
+        _warn_if_unreliable(key, found.method)
+        return Comparison._make(presented(backend, tuple(found)))

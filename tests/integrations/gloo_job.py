@@ -62,6 +62,18 @@ def uneven_steps(rank):
     return {key: np.asarray(value) for key, value in evaluator.compute().items()}
 
 
+WITH_INTERVALS = ["roc_auc", "ks", "f1", "log_loss"]
+
+
+@scenario
+def intervals(rank):
+    y, logits, _ = (x[rank::RANKS] for x in uneven_rows())
+    evaluator = binary(WITH_INTERVALS, from_logits=True, confidence=0.95)
+    evaluator.update(y == 1, logits[:, 0], groups=logits[:, 1] > 0)
+    report = evaluator.report()
+    return report.intervals, report.groups[True].intervals
+
+
 @scenario
 def outputs_unknown_to_an_empty_rank(rank):
     evaluator = Evaluator(["mse"], task="regression", sync=True)

@@ -179,7 +179,7 @@ def test_bad_input_raises_the_usual_error(options):
 @pytest.mark.parametrize(
     ("name", "options", "words"),
     [
-        ("binary", {"confidence": 0.95}, "confidence cannot be distributed"),
+        ("binary", {"confidence": 0.95, "method": "bootstrap"}, "method cannot be distributed"),
         ("binary", {"clusters": da.zeros(600)}, "clusters cannot be distributed"),
         ("multiclass logits", {"metrics": ["roc_auc_ovo"]}, "'ovo' cannot be distributed"),
         ("multilabel", {"metrics": [metric("roc_auc", average="samples")]}, "'samples' cannot be distributed"),

@@ -8,6 +8,7 @@ from sklearn import metrics as sk
 pytest.importorskip("lightning")
 pytest.importorskip("transformers")
 
+from gpueval import evaluate
 from tests.integrations import gloo_job, modules
 from tests.integrations.processes import outcomes_of, raised
 
@@ -37,6 +38,16 @@ def test_uneven_steps_and_weights_on_some_ranks_only(ranks):
         for key, value in expected.items():
             np.testing.assert_allclose(results[key], value, rtol=1e-12)
             np.testing.assert_array_equal(results[key], ranks["uneven_steps"][0][key])
+
+
+def test_every_rank_gets_the_intervals_of_all_the_rows(ranks):
+    y, logits, _ = gloo_job.uneven_rows()
+    options = {"task": "binary", "metrics": gloo_job.WITH_INTERVALS, "from_logits": True, "confidence": 0.95}
+    report = evaluate(y == 1, logits[:, 0], by=logits[:, 1] > 0, **options)
+    for overall, of_group in ranks["intervals"]:
+        for key in report:
+            assert overall[key][:4] == pytest.approx(report.intervals[key][:4], rel=1e-8)
+            assert of_group[key][:4] == pytest.approx(report.groups[True].intervals[key][:4], rel=1e-8)
 
 
 def test_bad_input_on_one_rank_is_raised_on_all_until_a_reset(ranks):

@@ -2,6 +2,7 @@ import math
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -300,18 +301,21 @@ def test_impossible_predictions():
 
 
 @pytest.mark.parametrize(
-    ("cv", "ratio"),
+    ("cv", "ratio", "splits"),
     [
-        (ms.RepeatedKFold(random_state=0), 1 / 4),
-        (ms.ShuffleSplit(7, train_size=20, test_size=9, random_state=0), 9 / 20),
+        (ms.RepeatedKFold(random_state=0), 1 / 4, 5),
+        (ms.ShuffleSplit(7, train_size=20, test_size=9, random_state=0), 9 / 20, len(X) / 9),
     ],
 )
-def test_the_corrected_t_test(on, cv, ratio):
+@pytest.mark.parametrize("method", ["auto", "nadeau-bengio"])
+def test_the_corrected_t_test(on, cv, ratio, splits, method):
     errors = abs(X - TARGET[:, None])
     gains = np.array([(errors[test, 1] - errors[test, 0]).mean() for _, test in cv.split(X)])
-    error = math.sqrt((1 / len(gains) + ratio) * gains.var(ddof=1))
+    error = math.sqrt((1 / (splits if method == "auto" else len(gains)) + ratio) * gains.var(ddof=1))
     t = scipy.stats.t(len(gains) - 1, gains.mean(), error)
-    result = ms.compare_estimators(Column(0), Column(1), on(X), on(TARGET), cv=cv, scoring="mae", level=0.9)
+    duel = partial(ms.compare_estimators, Column(0), Column(1), on(X), on(TARGET), cv=cv, scoring="mae", method=method)
+    result, greater = duel(level=0.9), duel(alternative="greater")
+    assert (greater.low, greater.high, greater.p_value) == pytest.approx((t.ppf(0.05), math.inf, t.cdf(0)))
     expected = gains.mean(), *t.interval(0.9), gains.mean() / error, 2 * min(t.cdf(0), t.sf(0))
     np.testing.assert_allclose(result[:5], expected, rtol=1e-9)
     assert result.method == "nadeau-bengio"

@@ -248,7 +248,7 @@ THREE = np.full((3, 3), 1 / 3)
         ([0, 1], [0.1, 0.9], {"clusters": [1, 2]}, "needs confidence"),
         ([0, 1], [0.1, 0.9], {"confidence": True}, "confidence must lie between"),
         ([0, 1], [0.1, 0.9], {"confidence": 0.9, "sample_weight": [1, 2]}, "weight_type"),
-        ([0, 1], [0.1, 0.9], {"task": "ranking"}, "task must be one of"),
+        ([0, 1], [0.1, 0.9], {"task": "survival"}, "task must be one of"),
         ([0, 1], [0.1, 0.9], {"task": "multilabel"}, "a column for each label"),
         ([0, 1], [0.1, 0.9], {"task": "regression", "pos_label": 1}, "pos_label is for a binary task"),
         ([1, 2, 2], THREE, {"task": "multiclass"}, "Pass labels to name each column"),

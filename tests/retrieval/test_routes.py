@@ -160,7 +160,9 @@ def test_intervals_are_those_of_a_mean_over_queries(on, flat, method):
     options, metric = {"method": method, "random_state": 0, "n_resamples": 50}, gpueval.metric("ndcg@4", empty="zero")
     found = gpueval.confidence_interval(metric, **as_passed(on, flat), **options)
     rows = gpueval.confidence_interval("mae", of_each_query("ndcg@4"), np.zeros(14), **options)
-    assert found[:3] == pytest.approx(rows[:3], abs=1e-9 if method == "bootstrap" else 0.03)
+    assert (found.estimate, found.std_error) == pytest.approx((rows.estimate, rows.std_error), abs=1e-9)
+    if method == "bootstrap":  # "auto" shapes an interval by the metric's range, and those of these two differ
+        assert found[1:3] == pytest.approx(rows[1:3], abs=1e-9)
 
 
 def test_two_models_are_compared_query_by_query():

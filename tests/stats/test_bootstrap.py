@@ -85,7 +85,9 @@ def test_a_constant_resample_has_no_r2():
     y_true = np.array([0.1, 0.1, 0.1, 0.7])
     constant = np.count_nonzero(np.isin(Draws(HOST, 0, 4)(range(200))[:, 3], (0, 4)))
     with pytest.warns(gpueval.UndefinedMetricWarning, match=f"r2 is undefined in {constant} of 200 resamples"):
-        found = gpueval.confidence_interval("r2", y_true, y_true + 0.1, n_resamples=200, random_state=0)
+        found = gpueval.confidence_interval(
+            "r2", y_true, y_true + 0.1, method="bootstrap", n_resamples=200, random_state=0
+        )
     assert 0.8 < found.low <= found.high < 0.9
 
 
@@ -172,6 +174,6 @@ def test_a_count_metric_resamples_its_cells_and_not_its_rows(monkeypatch):
     y_true, score = data("binary", n=20_000)[:2]
     costs, call = [], Draws.__call__
     monkeypatch.setattr(Draws, "__call__", lambda self, resamples: costs.append(self.cost) or call(self, resamples))
-    found = gpueval.confidence_interval("accuracy", y_true, score, n_resamples=4000, random_state=0)
+    found = gpueval.confidence_interval("accuracy", y_true, score, method="bootstrap", n_resamples=4000, random_state=0)
     assert costs == [4]
     assert found.std_error == pytest.approx(math.sqrt(found.estimate * (1 - found.estimate) / 20_000), rel=0.04)

@@ -1,85 +1,49 @@
-"""Seeded simulations: 95% intervals hold the true value, and tests keep their level when neither model is better."""
-
-import math
+"""The quick part of the seeded simulation in bench/coverage: intervals hold the truth, and tests keep their size."""
 
 import numpy as np
 import pytest
-from scipy.stats import norm
 
-from gpueval import compare, confidence_interval
+import gpueval
+from bench.coverage.cases import CASES
+from bench.coverage.populations import clustered, scores
+from bench.coverage.simulation import Case
 
-TRIALS = 800
-CLUSTERS = np.arange(240) // 4
-TRUTH = {"roc_auc": norm.cdf(1 / math.sqrt(2)), "accuracy": norm.cdf(0.5), "mae": math.sqrt(2 / math.pi)}
-TRUTH["ks"] = 2 * norm.cdf(0.5) - 1
-
-
-def trials(name, clustered):
-    """Labels and two equally good models' logits, with standard normal noise; for "mae", zeros and the noise."""
-    random, n = np.random.default_rng(0), len(CLUSTERS)
-    for seed in range(TRIALS):
-        unit = CLUSTERS if clustered else np.arange(n)
-        y_true = random.integers(0, 2, n)[unit]
-        noise = 0.6 * random.normal(size=n)[unit] + 0.64 * random.normal(size=(2, n))[:, unit]
-        noise += 0.48 * random.normal(size=(2, n))
-        options = {"random_state": seed, "n_resamples": 199}
-        yield (
-            ((0 * y_true, *noise), options)
-            if name == "mae"
-            else ((y_true, *noise + y_true - 0.5), options | {"from_logits": True})
-        )
+QUICK = [case for cases in CASES.values() for case in cases if case.quick]
 
 
-CASES = [("roc_auc", "delong", False), ("roc_auc", "bootstrap", False), ("roc_auc", "auto", True)]
-CASES += [("accuracy", "auto", False), ("accuracy", "auto", True), ("mae", "auto", False), ("ks", "auto", False)]
+@pytest.mark.parametrize("case", QUICK, ids=lambda case: case.name)
+def test_an_interval_holds_the_truth_or_says_that_it_may_not(case):
+    found = case.simulate(100 if "classes" in case.name else 300, truth_from=200_000)
+    assert found.silent_misses <= (0.065 if case.paired else 0.08)
+    if "lognormal" in case.name or "clusters" in case.name:
+        assert found.flagged > 0.5
+    else:
+        assert found.flagged < 0.05
 
 
-@pytest.mark.parametrize(("name", "method", "clustered"), CASES)
-def test_intervals_cover(name, method, clustered):
-    found = [
-        confidence_interval(name, y_true, a, method=method, clusters=CLUSTERS if clustered else None, **options)
-        for (y_true, a, _), options in trials(name, clustered)
-    ]
-    assert 0.93 <= np.mean([one.low <= TRUTH[name] <= one.high for one in found]) <= 0.97
+@pytest.mark.parametrize(("method", "paired"), [("delong", False), ("delong", True), ("bootstrap", False)])
+def test_the_named_methods_hold_in_the_middle_of_the_range(method, paired):
+    case = Case("", "roc_auc", scores(0.5, 0.75), 240, paired, truth=0.0 if paired else 0.75)
+    assert 0.925 <= case.simulate(300, method).coverage <= 0.975
 
 
-def test_intervals_that_ignore_the_clusters_do_not_cover():
-    found = [confidence_interval("roc_auc", y_true, a) for (y_true, a, _), _ in trials("roc_auc", True)]
-    assert np.mean([one.low <= TRUTH["roc_auc"] <= one.high for one in found]) < 0.8
+def test_intervals_hold_only_if_they_are_told_of_the_clusters():
+    population = clustered(scores(0.5, 0.75), 8, 0.9)
+
+    def unaware(random, n):
+        return population(random, n)._replace(options={})
+
+    told, not_told = (Case("", "roc_auc", x, 240, truth=0.75).simulate(200).coverage for x in (population, unaware))
+    assert not_told < 0.75 and told >= 0.92
 
 
-def test_a_calibrated_model_is_not_told_that_it_is_miscalibrated():
-    """Both models' true ECE is 0, which noise inflates: the more so for the one that fills more bins."""
-    random, covered, rejected = np.random.default_rng(0), 0, 0
-    for seed in range(TRIALS // 2):
-        sharp, options = random.random(300), {"n_resamples": 199, "random_state": seed}
-        y_true, blunt = random.random(300) < sharp, np.where(sharp < 0.5, 0.25, 0.75)
-        covered += confidence_interval("ece", y_true, sharp, **options).low == 0
-        rejected += compare("ece", y_true, sharp, blunt, **options).p_value < 0.05
-    assert 0.93 <= covered / (TRIALS // 2) <= 0.97
-    assert rejected / (TRIALS // 2) <= 0.07
-
-
-def test_intervals_cover_with_sampling_weights():
-    """Negatives are kept a third of the time, and weighted by 3."""
-    random, covered = np.random.default_rng(0), 0
-    for seed in range(TRIALS):
-        y_true = random.random(300) < 0.5
-        right, weight = random.random(300) < np.where(y_true, 0.6, 0.8), np.where(y_true, 1, 3)
-        options = {"sample_weight": weight, "weight_type": "sampling", "n_resamples": 199, "random_state": seed}
-        found = confidence_interval("accuracy", y_true, y_true == right, **options)
-        covered += found.low <= 0.25 * 0.6 + 0.75 * 0.8 <= found.high
-    assert 0.93 <= covered / TRIALS <= 0.97
-
-
-@pytest.mark.parametrize(
-    ("name", "method", "clustered"), [CASES[0], CASES[2], CASES[3], ("accuracy", "mcnemar", False)]
-)
-def test_tests_hold_their_level(name, method, clustered):
-    found = [
-        compare(name, *arrays, method=method, clusters=CLUSTERS if clustered else None, **options)
-        for arrays, options in trials(name, clustered)
-    ]
-    least = 0.02 if name == "accuracy" else 0.03  # a test of whole counts errs on the safe side
-    assert least <= np.mean([one.p_value < 0.05 for one in found]) <= 0.07
-    assert 0.93 <= np.mean([one.low <= 0 <= one.high for one in found]) <= 0.975
+def test_equal_models_rarely_get_any_verdict_in_a_report_by_group():
+    random, population, judged, unadjusted = np.random.default_rng(0), scores(0.5, 0.75), 0, 0
+    for _ in range(40):
+        y_true, a, b, options = population(random, 1200)
+        options |= {"task": "binary", "metrics": ["roc_auc", "accuracy"], "threshold": 0.5, "confidence": 0.95}
+        report = gpueval.evaluate(y_true, {"a": a, "b": b}, by=np.arange(1200) % 12, **options)
+        parts = [report, *report.groups.values()]
+        judged += any(verdict != "unclear" for x in parts for verdict in x.verdicts["b"].values())
+        unadjusted += any(test.p_value < 0.05 for x in parts for test in x.comparisons["b"].values())
+    assert judged <= 3 and unadjusted >= 20

@@ -1,12 +1,16 @@
 """DeLong's variances, against R's pROC and against their definition over all pairs."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from gpueval import UndefinedMetricWarning, compare, confidence_interval
+import gpueval
+from gpueval import UndefinedMetricWarning
+
+compare, confidence_interval = (partial(x, method="delong") for x in (gpueval.compare, gpueval.confidence_interval))
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,7 @@ from tests.metrics.examples import data
 Y, SCORE, LABELS, WEIGHT, _ = data("binary", n=200)
 OTHER = data("binary", n=200, seed=1)[1]
 QUICK = {"n_resamples": 50, "random_state": 0}
+BOOTSTRAP = QUICK | {"method": "bootstrap"}
 
 
 @pytest.mark.parametrize(
@@ -62,22 +63,26 @@ def test_the_kind_of_weight_decides_the_standard_error():
 
 
 def test_copies_of_a_row_in_one_cluster_add_nothing(on):
-    found = confidence_interval("gini", on(Y.repeat(3)), on(SCORE.repeat(3)), clusters=on(np.arange(600) // 3), **QUICK)
+    found = confidence_interval(
+        "gini", on(Y.repeat(3)), on(SCORE.repeat(3)), clusters=on(np.arange(600) // 3), **BOOTSTRAP
+    )
     assert found[:4] == pytest.approx(confidence_interval("gini", Y, SCORE, method="bootstrap", **QUICK)[:4])
 
 
 def test_a_resample_with_no_predicted_positive_has_no_precision():
     y_true, y_pred = [1] * 20 + [0] * 20, [1] + [0] * 39
     with pytest.warns(UserWarning, match="no width"), pytest.warns(UndefinedMetricWarning, match=r"in 3\d\d of 1,000"):
-        assert confidence_interval("precision", y_true, y_pred, random_state=0)[:3] == (1, 1, 1)
-    assert confidence_interval(gpueval.metric("precision", zero_division=0), y_true, y_pred, random_state=0).low == 0
+        assert confidence_interval("precision", y_true, y_pred, method="bootstrap")[:3] == (1, 1, 1)
+    assert (
+        confidence_interval(gpueval.metric("precision", zero_division=0), y_true, y_pred, method="bootstrap").low == 0
+    )
 
 
 def test_one_class_gives_nan_and_few_clusters_a_warning():
     with pytest.warns(UndefinedMetricWarning, match="only one class"):
         assert np.isnan(confidence_interval("roc_auc", [1, 1, 1], [0.2, 0.5, 0.7], method="bootstrap")[:4]).all()
     with pytest.warns(UserWarning, match="only 4 clusters"):
-        confidence_interval("roc_auc", Y, SCORE, clusters=np.arange(200) % 4, **QUICK)
+        confidence_interval("roc_auc", Y, SCORE, clusters=np.arange(200) % 4, **BOOTSTRAP)
 
 
 def test_the_task_follows_from_the_metric_and_the_shapes():
@@ -103,18 +108,18 @@ def test_the_task_follows_from_the_metric_and_the_shapes():
 
 def test_a_metric_with_several_values_gives_arrays(on):
     y_true, scores, predicted, *_ = data("multiclass", n=200)
-    found = confidence_interval("recall_per_class", on(y_true), on(scores), **QUICK)
+    found = confidence_interval("recall_per_class", on(y_true), on(scores), **BOOTSTRAP)
     expected = np.ndarray if type(on).__name__.startswith("Jax") else type(on([0.5]))  # 32-bit JAX has no float64
     assert type(found.low) is expected
     np.testing.assert_allclose(on.host(found.estimate), metrics.recall_score(y_true, predicted, average=None))
-    one = confidence_interval(gpueval.metric("recall_macro", labels=[2]), y_true, scores, **QUICK)
+    one = confidence_interval(gpueval.metric("recall_macro", labels=[2]), y_true, scores, **BOOTSTRAP)
     assert [on.host(x)[2] for x in found[:4]] == pytest.approx(one[:4])
 
 
 def test_progress_shows_only_on_request(capsys):
     confidence_interval("brier", Y, SCORE, **QUICK)
     assert not capsys.readouterr().err
-    confidence_interval("brier", Y, SCORE, progress=True, **QUICK)
+    confidence_interval("brier", Y, SCORE, progress=True, **BOOTSTRAP)
     assert "50/50" in capsys.readouterr().err
 
 

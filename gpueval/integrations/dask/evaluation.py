@@ -1,12 +1,12 @@
 """`evaluate`: from Dask collections to a report."""
 
 import inspect
-from typing import Any
+from typing import Any, Literal
 
 import gpueval
 from gpueval.backends import HOST
 from gpueval.backends.caller import CallerContext
-from gpueval.checks import noting_warnings, require_option
+from gpueval.checks import noting_warnings, require_option, warn
 from gpueval.inputs.groups import category_orders
 from gpueval.inputs.task import ALL_TASKS
 from gpueval.integrations.dask.partitions import Partitions
@@ -16,9 +16,11 @@ from gpueval.integrations.dask.survey import survey
 from gpueval.report.evaluation import add_residuals, chosen_metrics, default_metrics
 from gpueval.report.findings import Summarised, with_confusions
 from gpueval.report.report import Report, contents_of
+from gpueval.report.uncertainty import add_from_summaries
 from gpueval.specs.metric_set import Metrics, MetricSet
 from gpueval.specs.models import Arguments, named_models, read_models
 from gpueval.specs.naming import MetricsLike
+from gpueval.stats.streamed import lacking_rows, plan_intervals, streamed_design
 from gpueval.typing import ArrayLike, GroupsLike, Label, Models, TaskKind, Threshold
 
 
@@ -37,6 +39,8 @@ def evaluate(
     by: GroupsLike | None = None,
     groups: GroupsLike | None = None,
     bins: int | None = None,
+    confidence: float | None = None,
+    weight_type: Literal["frequency"] | None = None,
     **others: object,
 ) -> Report:
     """The report of `gpueval.evaluate`, with its options, for Dask arrays and dataframe columns.
@@ -64,7 +68,10 @@ def evaluate(
         groups: The groups of a metric that has its own, such as "group_auc"; or each flat row's query.
         bins: Count scores on a grid of this many bins, with no shuffle. Each ranking result `key` then comes with
             `key_error`, a guaranteed bound.
-        **others: `gpueval.evaluate`'s options for intervals, which are refused unless they have their default values.
+        confidence: A level, such as 0.95, for the intervals that summaries can give: those of counts, means and binary
+            ranking metrics. Any other metric that you name is refused. There are no paired tests.
+        weight_type: With weights, intervals need "frequency", which says that a row stands for that many observations.
+        **others: `gpueval.evaluate`'s other options, which are refused unless they have their default values.
 
     Returns:
         The report.
@@ -79,6 +86,8 @@ def evaluate(
     require_option("task", task, ALL_TASKS)
     chosen, named = chosen_metrics(task, metrics), named_models(y_pred)
     _refuse_what_needs_one_machine(task, chosen, others)
+    if design := streamed_design(confidence, weight_type):
+        design.require_weight_type(sample_weight is not None)
     optional = {"sample_weight": sample_weight, "by": by, "groups": groups}
     collections = {
         "y_true": y_true,
@@ -108,6 +117,7 @@ def evaluate(
             own = with_confusions(MetricSet.of(chosen or default_metrics(models), model, bins), default=not chosen)
             if paired := "pairs" in own.plan.recipes and [x for x in own.metrics if "pairs" in own.plan_of(x).recipes]:
                 raise ValueError(f"{paired[0]} needs all the rows on one machine, so it cannot be distributed.")
+            keys = plan_intervals(own, own.metrics, refuse=bool(chosen)) if design else []
             made = OnePass(partitions, found, named[name][0], labels, own.plan, bins)
             summarised[name] = Summarised(own, made.summaries(), None if by is None else made.by_group("by"))
         contents = contents_of(summarised, found.rows, found.values.get("by"), category_orders(by))
@@ -116,6 +126,12 @@ def evaluate(
             add_residuals(
                 contents, lambda name: PassPerRequest(partitions, found, named[name][0], summarised[name].metrics.plan)
             )
+        if design:
+            add_from_summaries(contents, keys, summarised, design)
+            if lacking := [key for key in contents.scalars if key in own.metrics and key not in keys]:
+                warn(f"{lacking_rows(lacking)} They are left out.", UserWarning)
+            if len(models) > 1:
+                warn("Paired tests need all the rows at hand, so the report has no comparisons.", UserWarning)
     return Report(contents)
 
 
@@ -125,7 +141,7 @@ def _refuse_what_needs_one_machine(task: str, metrics: Metrics, others: dict[str
         if name not in in_memory:
             raise TypeError(f"evaluate() got an unexpected keyword argument {name!r}")
         if type(value) is not type(in_memory[name].default) or value != in_memory[name].default:
-            raise ValueError(f"{name} cannot be distributed. For intervals, give a sample of rows to gpueval.evaluate.")
+            raise ValueError(f"{name} cannot be distributed. Give a sample of the rows to gpueval.evaluate.")
     for metric in metrics.values():
         if metric.needs_rows:
             raise ValueError(f"{metric.name} is a plain function, which needs all the rows on one machine.")
