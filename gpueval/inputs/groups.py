@@ -10,6 +10,7 @@ import numpy as np
 from gpueval.backends import HOST, Array, Backend
 from gpueval.checks import INTEGER, BadValue
 from gpueval.inputs.arrays import host_array, is_device_array, library_of, numbers, on_host, vector
+from gpueval.inputs.headings import headings_of
 from gpueval.inputs.labels import Encoded, Labels, as_objects, encode, plain_label, plain_labels, read_labels
 from gpueval.inputs.tables import columns_of, shared_row_count
 from gpueval.typing import Label
@@ -96,12 +97,22 @@ class GroupIds:
     def __init__(self) -> None:
         self.named: dict[Label, int] = {}
         self.orders: Orders = ()  # of the latest batch
+        self._columns: list[Any] = []  # the names of the columns of groups, as the first batch that had any gave them
 
     def _id_of(self, key: Any) -> int:
         is_number = isinstance(key, Number) and not isinstance(key, np.timedelta64)
         if is_number and _LEAST_INTEGER <= key < 2**63 and key == int(key):
             return int(key)
         return self.named.setdefault(key, _FIRST_NAMED + len(self.named))
+
+    def _in_first_order(self, groups: Any) -> Any:
+        """Named columns in the order of an earlier batch that had the same names. Other groups stay as they are."""
+        headings = headings_of(groups)
+        names = list(groups) if isinstance(groups, Mapping) else headings.names if headings else []
+        self._columns = self._columns or names
+        if names == self._columns or set(names) != set(self._columns):
+            return groups
+        return {name: groups[name] for name in self._columns}
 
     def ids(self, backend: Backend, groups: Any) -> Array:
         """Each row's id, on the backend. Missing keys form one group."""
@@ -114,7 +125,7 @@ class GroupIds:
             groups = backend.to_host(backend.widen_half(groups))
         if type(groups) is np.ndarray and _are_ids(groups):
             return backend.asarray(groups)
-        shape = None
+        shape, groups = None, self._in_first_order(groups)
         if isinstance(groups, Mapping):
             groups = {name: on_host("groups", x) if is_device_array(x) else x for name, x in groups.items()}
         elif library_of(groups) in ("numpy", "builtins") and len(shape := host_array("groups", groups).shape) > 1:

@@ -156,6 +156,18 @@ def classes_named(argument: str, headings: Headings | None, found: list[Any]) ->
         raise ValueError(f"{argument} has columns that do not name a class: {listed(others)}.") from error
 
 
+def one_hot_classes(headings: Headings | None, *, as_numbers: bool) -> list[Any] | None:
+    """The class that heads each column of a one-hot frame; None if there are none, or not of the wanted kind."""
+    if headings is None or headings.automatic or len(set(headings.names)) < len(headings.names):
+        return None
+    if not as_numbers:
+        return headings.names
+    for names in (headings.names, _stems(headings.names)):
+        if all(isinstance(x, Number) for x in map(_as_read_back, names)):
+            return list(map(_as_read_back, names))
+    return None
+
+
 def label_columns(
     named: dict[str, Headings | None], labels: list[Any] | None, earlier: list[Any] | None
 ) -> tuple[dict[str, list[int] | None], list[Any] | None]:
@@ -168,10 +180,11 @@ def label_columns(
     frames = {name: own.names for name, own in named.items() if own and not own.automatic}
     if not frames:
         return {}, earlier
-    if any(own and own.automatic for own in named.values()):
+    if any(own.automatic if own else not labels for own in named.values()):  # Unnamed columns have numbers too.
         for name, names in frames.items():
-            if set(names) == set(range(len(names))) and names != sorted(names):
-                raise _unclear(name, names, sorted(names))
+            places = list(range(len(names)))
+            if set(map(_as_read_back, names)) == set(places) and not _count_up(names):
+                raise _unclear(name, names, places)
     first = next(iter(frames.values()))
     wanted = labels or earlier or first
     if truth_name not in frames:  # so nothing says which order it is in, unless `labels` does

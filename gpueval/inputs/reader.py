@@ -24,7 +24,7 @@ from gpueval.inputs.arrays import (
 )
 from gpueval.inputs.calls import Call, with_classes
 from gpueval.inputs.groups import ordered_categories
-from gpueval.inputs.headings import headings_of, label_columns
+from gpueval.inputs.headings import headings_of, label_columns, one_hot_classes
 from gpueval.inputs.labels import as_objects, label_list, read_labels
 from gpueval.inputs.predictions import Argument, Expected, Predictions
 from gpueval.inputs.task import MULTILABEL, REGRESSION
@@ -163,6 +163,9 @@ def _from_one_hot(
         raise ValueError(f"A multiclass {truth.name} has one label a row, or a single 1 in each row of zeros. {advice}")
     if labels and len(labels) != width:
         raise ValueError(f"{truth.name} has {width} columns, but labels has {len(labels)} classes.")
+    if not labels:
+        as_numbers = any(x.names is None and x.values.ndim == 1 for x in models)
+        labels = one_hot_classes(truth.headings, as_numbers=as_numbers)
     names = None if not labels else as_objects(labels)
     return Argument(truth.name, codes, names), [x._replace(headings=None) for x in models], labels or list(range(width))
 
@@ -243,7 +246,7 @@ def _holds_labels(backend: Backend, expected: Expected, kind: str, truth: Argume
     if model.names is not None or is_sparse(values):
         return True
     if kind != "multiclass":
-        return backend.kind(values) != "f" and not expected.raw_scores
+        return backend.kind(values) == "b" or (backend.kind(values) != "f" and not expected.raw_scores)
     has_no_class_axis = math.prod(values.shape) <= math.prod(truth.values.shape)
     return shapes.is_vector(values) or (has_no_class_axis and backend.kind(values) != "f")
 

@@ -132,6 +132,35 @@ def test_score_columns_that_name_no_class_must_keep_one_order():
     assert (evaluator.count, evaluator.compute()) == (9, {"accuracy": 1})
 
 
+@pytest.mark.parametrize("heading", [int, str])
+def test_numbered_columns_out_of_order_are_refused_beside_an_array(heading):
+    scores = pd.DataFrame(EYE).rename(columns=heading).iloc[:, [2, 0, 1]]
+    for function in (m.log_loss, m.roc_auc_score, m.mean_absolute_error):
+        with pytest.raises(ValueError, match="unclear"):
+            function(np.eye(3), scores)
+    assert evaluate(np.eye(3), scores, task="multilabel", labels=[0, 1, 2])["accuracy"] == 1
+
+
+@pytest.mark.parametrize(
+    ("classes", "prefix"), [([0, 1, 2], None), ([1, 2, 3], None), ([1, 2, 3], "y"), (["x", "y", "z"], None)]
+)
+def test_a_one_hot_frame_names_its_classes(classes, prefix):
+    one_hot, y_pred = pd.get_dummies(classes, prefix=prefix).iloc[:, [2, 0, 1]], [*classes[:2], classes[0]]
+    report = evaluate(one_hot, y_pred, task="multiclass", metrics="recall_per_class")
+    assert report["recall_per_class"].tolist() == [0, 1, 1]
+
+
+def test_a_one_hot_frame_of_text_takes_the_numbers_of_its_columns():
+    assert evaluate(pd.get_dummies(["y", "x"]), [1, 0], task="multiclass", metrics="accuracy")["accuracy"] == 1
+
+
+@pytest.mark.parametrize("hold", [dict, pd.DataFrame, pa.table])
+def test_a_streams_columns_of_groups_are_matched_by_name(hold):
+    evaluator = streamed("accuracy", [1], [1], task="binary", batch={"groups": hold({"a": [1], "b": [2]})})
+    evaluator.update([1], [0], groups=hold({"b": [2], "a": [1]}))
+    assert {key: group["accuracy"] for key, group in evaluator.report().groups.items()} == {(1, 2): 0.5}
+
+
 def test_the_weights_of_outputs_are_matched_by_name():
     y_true, weights = pd.DataFrame({"u": [0.0, 0], "v": [0.0, 0]}), pd.Series({"v": 3, "u": 1})
     y_pred, mae = y_true.assign(u=1.0), gpueval.metric("mae", multioutput=weights)

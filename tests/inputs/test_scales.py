@@ -27,6 +27,12 @@ def test_raw_scores_are_ranked_as_given_and_cut_on_their_own_scale(on, dtype):
     assert "threshold 600" in str(report)
 
 
+def test_booleans_are_labels_beside_raw_scores(on):
+    models = {"rule": on([False, True]), "marker": on([3, 9])}
+    report = evaluate(on([0, 1]), models, task="binary", raw_scores=True, threshold=5, metrics="accuracy")
+    assert report["accuracy"] == {"rule": 1, "marker": 1}
+
+
 def test_raw_scores_have_no_default_threshold():
     assert list(evaluate(Y, MARKER, task="binary", raw_scores=True)) == ["roc_auc", "average_precision", "ks"]
 
