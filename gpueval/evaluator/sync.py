@@ -72,35 +72,37 @@ class Ranks:
         elif self.is_open and isinstance(error, Exception):
             self._sizes(0, error)
 
-    def _run(self, collective: Callable[..., None], *arrays: np.ndarray) -> np.ndarray:
-        """Give `collective` the arrays as tensors on the group's device, and return the first as it leaves it."""
-        self.is_open = False
+    def _run(self, collective: Callable[..., None], *arrays: np.ndarray, check: bool = True) -> np.ndarray:
+        """Give `collective` the arrays as tensors on the group's device, and return the first as it leaves it.
+
+        With `check`, the ranks first learn whether all have come this far, and have found room for their tensors.
+        """
         with self.torch.inference_mode(False):  # Gloo has failed in that mode in some versions of torch.
             tensors = [self.torch.from_numpy(array).to(self.device) for array in arrays]
+            if check:
+                self._sizes(0)
+            self.is_open = False
             collective(*tensors, group=self.group)
-            result = tensors[0].cpu().numpy()
-        self.is_open = True
-        return result
+            self.is_open = True
+            return tensors[0].cpu().numpy()
 
-    def _of_each(self, own: np.ndarray) -> np.ndarray:
-        """A row from each rank. They are all as long."""
+    def _of_each(self, own: np.ndarray, length: int, *, check: bool) -> np.ndarray:
+        """A row from each rank, padded to `length`."""
 
         def gather(rows: Any, row: Any, group: Any) -> None:
             self.distributed.all_gather(list(rows), row, group)
 
-        return self._run(gather, np.empty((self.size, len(own)), own.dtype), own)
-
-    def _values(self, data: np.ndarray, sizes: np.ndarray) -> list[Any]:
-        return [*map(decoded, self._of_each(np.pad(data, (0, sizes.max() - len(data)))))]
+        rows = np.empty((self.size, length), own.dtype)
+        return self._run(gather, rows, np.pad(own, (0, length - len(own))), check=check)
 
     def _sizes(self, size: int, error: Exception | None = None) -> np.ndarray:
         """Each rank's `size`; or, if any rank has failed, its error."""
         text = None if error is None else str(error) or repr(error)
         message = np.concatenate(encoded(text))
-        sizes = self._of_each(np.array([size if error is None else -len(message)], np.int64))[:, 0]
+        sizes = self._of_each(np.array([size if error is None else -len(message)], np.int64), 1, check=False)[:, 0]
         if sizes.min() >= 0:
             return sizes
-        texts, self.is_open = self._values(message, -sizes), False
+        texts, self.is_open = [*map(decoded, self._of_each(message, -sizes.min(), check=False))], False
         if error is not None and (texts.count(text) == self.size or not isinstance(error, ValueError)):
             raise error
         rank = int(np.argmax(sizes < 0))
@@ -109,23 +111,18 @@ class Ranks:
     def gathered(self, value: Any) -> list[Any]:
         """Every rank's value, in rank order."""
         data = np.concatenate(encoded(value))
-        return self._values(data, self._sizes(len(data)))
+        return [*map(decoded, self._of_each(data, self._sizes(len(data)).max(), check=True))]
 
     def summed(self, table: np.ndarray) -> np.ndarray:
         """The sum of every rank's table."""
-        table = np.array(table, np.float64, order="C")
-        self._sizes(0)
-        return self._run(self.distributed.all_reduce, table)
+        return self._run(self.distributed.all_reduce, np.array(table, np.float64, order="C"))
 
     def exchanged(self, values: Sequence[Any]) -> list[Any]:
         """Send each rank its value, and return those that came."""
         messages = [*map(encoded, values)]
-        data = np.concatenate([piece for message in messages for piece in message])
         sent = np.array([sum(map(len, message)) for message in messages], np.int64)
-        self._sizes(0)
         coming = self._run(self.distributed.all_to_all_single, np.empty_like(sent), sent)
-        room = np.empty(coming.sum(), np.uint8)
-        self._sizes(0)  # A rank may have had no room.
         splits = {"output_split_sizes": coming.tolist(), "input_split_sizes": sent.tolist()}
+        data, room = np.concatenate([x for message in messages for x in message]), np.empty(coming.sum(), np.uint8)
         received = self._run(partial(self.distributed.all_to_all_single, **splits), room, data)
         return [*map(decoded, np.split(received, coming.cumsum()[:-1]))]

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from torch import distributed
 
+LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
+
 
 def outcome(call, *arguments):
     try:
@@ -24,7 +26,7 @@ def raised(outcome, words):
 
 def _as_rank(run, rank, size, folder):
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(size), LOCAL_WORLD_SIZE=str(size))
-    os.environ.update(MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
+    os.environ.update(MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME=LOOPBACK)
     distributed.init_process_group(
         "gloo", init_method=(folder / "store").as_uri(), rank=rank, world_size=size, timeout=timedelta(seconds=60)
     )

@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import distributed
 
 import gpueval
@@ -180,6 +181,21 @@ def failing_in(name, rank):
             return error
 
 
+def no_room_for_a_tensor(rank):
+    """As on a full GPU, which has room for a message but not for a range of scores."""
+
+    def from_numpy(array, real=torch.from_numpy):
+        if rank == 3 and array.ndim == 1 and array.nbytes > 10_000:
+            raise MemoryError("No room.")
+        return real(array)
+
+    with patch.object(torch, "from_numpy", from_numpy):
+        try:
+            return spread("distinct", rank)
+        except MemoryError as error:
+            return error
+
+
 def bad_value(rank):
     evaluator = binary(rank)
     evaluator.update([0, 3 if rank == 1 else 1], [0.5, 0.5])
@@ -220,6 +236,7 @@ SCENARIOS = {
     **ALL_RAISE,
     **{name: partial(failing_in, name) for name in ("run_of", "edges_of", "OnRanks")},
     **{kind: partial(spread, kind) for kind in ("distinct", "sorted", "one tie", "all tied", "one group")},
+    "tensor": no_room_for_a_tensor,
     "fixed summaries": fixed_summaries,
 }
 

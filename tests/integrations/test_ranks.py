@@ -1,14 +1,18 @@
 """What the ranks of `ranks_job` saw."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from sklearn import metrics as sk
 
 pytest.importorskip("torch")
 
+from torch import distributed
+
+from gpueval import Evaluator
 from gpueval.checks import quietly
 from tests.integrations import ranks_job
-from tests.integrations.processes import outcomes_of, raised
+from tests.integrations.processes import LOOPBACK, outcomes_of, raised
 
 
 @pytest.fixture(scope="module")
@@ -61,8 +65,25 @@ def test_every_rank_raises(ranks, words):
     assert all(raised(outcome, words) for outcome in ranks[words]), ranks[words]
 
 
-@pytest.mark.parametrize("step", ["run_of", "edges_of", "OnRanks"])
+@pytest.mark.parametrize("step", ["run_of", "edges_of", "OnRanks", "tensor"])
 def test_a_failure_in_the_middle_of_the_exchange_reaches_every_rank(ranks, step):
     *others, failed = ranks[step]
     assert isinstance(failed, MemoryError)
     assert all(raised(outcome, "On rank 3: No room.") for outcome in others)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_rows_on_every_backend_go_through_the_collectives(on, dtype, monkeypatch):
+    """The group has one rank, which is made to run them all the same."""
+    y_true, scores, _ = (x if x is None else x[:2000] for x in ranks_job.spread_rows("distinct"))
+    scores, evaluator = scores.astype(dtype), Evaluator(["roc_auc", "confusion_matrix"], task="binary", sync=True)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", LOOPBACK)
+    distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+    try:
+        evaluator.update(on(y_true), on(scores))
+        monkeypatch.setattr("gpueval.evaluator.evaluator.world_size", lambda sync: 2)
+        found = evaluator.compute()
+    finally:
+        distributed.destroy_process_group()
+    assert found["roc_auc"] == pytest.approx(sk.roc_auc_score(y_true, scores.astype(float)), rel=1e-12)
+    np.testing.assert_array_equal(on.host(found["confusion_matrix"]), sk.confusion_matrix(y_true, scores >= 0.5))
