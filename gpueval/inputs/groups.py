@@ -70,6 +70,8 @@ def ordered_categories(column: Any) -> list[Any]:
         return (column.combine_chunks() if hasattr(column, "chunks") else column).dictionary.to_pylist()
     dtype: Any = getattr(column, "dtype", None)
     is_ordered = getattr(dtype, "ordered", False) if library_of(dtype) == "pandas" else type(dtype).__name__ == "Enum"
+    if is_ordered and library_of(column) == "dask":  # A column that is read from files may not know its categories yet.
+        dtype = column.cat.as_known().dtype
     return dtype.categories.to_list() if is_ordered else []
 
 

@@ -75,7 +75,9 @@ def weighted_accuracy(summaries: Summaries, class_weight: Any, labels: Any = Non
         if missing := [label for label in labels if label not in class_weight]:
             raise ValueError(f"class_weight has no weight for {listed(missing)}.")
         class_weight = [class_weight[label] for label in labels]
-    labels = sorted(confusion.classes) if labels is None else label_list("labels", labels)
+    if labels is None:  # A binary task lists its positive class last, which need not be the order of the weights.
+        labels = sorted(confusion.classes) if summaries.task.kind == "binary" else list(confusion.classes)
+    labels = label_list("labels", labels)
     require_listed(confusion, labels, "class_weight or labels")
     weights = option_array("class_weight", class_weight)
     if weights.shape != (len(labels),):

@@ -95,6 +95,7 @@ def precision_of_true_class(xp: Any, reading: Reading) -> Array:
     SHARE,
     error_bound=bounds.average_precision_bound,
     interval="average precision",
+    one_is_positive=True,
     ignores_runs_of=("negatives",),
 )
 def average_precision(summaries: Summaries, average: str | None = "macro") -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -178,23 +179,18 @@ def _formula(of: Ratio) -> Callable[..., Any]:
     return formula
 
 
-precision = declare("precision", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("ppv",), interval="proportion")(
-    _formula(PRECISION)
-)
-recall = declare(
-    "recall", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("sensitivity",), interval="proportion"
-)(_formula(RECALL))
-specificity = declare("specificity", "labels", CLASSIFICATION, "maximize", SHARE, interval="proportion")(
-    _formula(SPECIFICITY)
-)
-npv = declare("npv", "labels", CLASSIFICATION, "maximize", SHARE, interval="proportion")(_formula(NPV))
-f1 = declare("f1", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("dice",))(_formula(f_ratio(1)))
-jaccard = declare("jaccard", "labels", CLASSIFICATION, "maximize", SHARE, aliases=("iou",), interval="proportion")(
-    _formula(JACCARD)
-)
+_share = partial(declare, reads="labels", tasks=CLASSIFICATION, direction="maximize", bounds=SHARE)
+_proportion = partial(_share, interval="proportion")
+
+precision = _proportion("precision", aliases=("ppv",), one_is_positive=True)(_formula(PRECISION))
+recall = _proportion("recall", aliases=("sensitivity",), one_is_positive=True)(_formula(RECALL))
+specificity = _proportion("specificity")(_formula(SPECIFICITY))
+npv = _proportion("npv")(_formula(NPV))
+f1 = _share("f1", aliases=("dice",), one_is_positive=True)(_formula(f_ratio(1)))
+jaccard = _proportion("jaccard", aliases=("iou",), one_is_positive=True)(_formula(JACCARD))
 
 
-@declare("fbeta", "labels", CLASSIFICATION, "maximize", SHARE)
+@declare("fbeta", "labels", CLASSIFICATION, "maximize", SHARE, one_is_positive=True)
 def fbeta(
     summaries: Summaries,
     beta: float,

@@ -74,7 +74,8 @@ class Scorer:
             return scores, "multiclass", None
         if wanted is not None and wanted not in classes:
             raise ValueError(f"pos_label={wanted!r} is not among the estimator's classes, which are {classes}.")
-        positive = classes[-1] if wanted is None else wanted
+        default = 1 if self.metric.spec.one_is_positive and 1 in classes else classes[-1]
+        positive = default if wanted is None else wanted
         return scores[:, classes.index(positive)], "binary", positive
 
     def _of_predictions(self, y: Any, y_pred: Any, sample_weight: Any, known: list[Any] | None = None) -> float:
@@ -90,8 +91,8 @@ class Scorer:
             (predictions,) = read(backend, LABELS._replace(guess=False), y, {"y_pred": y_pred}, sample_weight, classes)
             two = predictions.task.kind == "multiclass" and predictions.task.width <= 2
             options = chosen.options_for("binary" if two else predictions.task.kind)
-            if two and "pos_label" in chosen.spec.options and 1 in predictions.classes:
-                options.setdefault("pos_label", 1)  # as in scikit-learn, also among labels such as 1 and 2
+            if two and chosen.spec.one_is_positive and 1 in predictions.classes:
+                options.setdefault("pos_label", 1)
             return apply(chosen.spec.formula, predictions, options)
 
     @staticmethod

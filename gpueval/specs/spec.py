@@ -48,6 +48,7 @@ class MetricSpec:
     result: ResultKind = "values"  # Only "values" can be broken down by group, resampled or shown in a report.
     needs_groups: bool = False
     needs_class_probabilities: bool = False  # would a classifier's decision values give another multiclass result?
+    one_is_positive: bool = False  # does its function take the label 1 as positive, also beside a greater one?
     # A run is a stretch of the ranking that holds one class alone. Tying the runs of these classes changes nothing.
     ignores_runs_of: tuple[Literal["negatives", "positives"], ...] = ()
 
@@ -66,6 +67,7 @@ class _Details(TypedDict, total=False):
     result: ResultKind
     needs_groups: bool
     needs_class_probabilities: bool
+    one_is_positive: bool
     ignores_runs_of: tuple[Literal["negatives", "positives"], ...]
 
 

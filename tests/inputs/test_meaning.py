@@ -183,6 +183,16 @@ def test_weighted_kappa_follows_ordered_categories_on_dask():
     for y_true in (lazy.y, lazy.y.cat.as_unknown()):
         found = on_dask(y_true, lazy.p.astype(str), task="multiclass", metrics=kappa)["cohen_kappa"]
         assert found == approx(1 - (3 / 4) / (14 / 16))
+        groups = on_dask(lazy.y, lazy.p, task="multiclass", metrics="accuracy", by=y_true).groups
+        assert list(groups) == ["low", "mid", "high"]
+
+
+def test_a_list_of_class_weights_is_in_the_order_of_labels():
+    y_true, y_pred, labels = list("zzak"), list("zaaz"), list("zak")
+    weighted = gpueval.metric("weighted_accuracy", class_weight=[5, 1, 2])
+    report = evaluate(y_true, y_pred, task="multiclass", labels=labels, metrics=weighted)
+    alone = m.weighted_accuracy_score(y_true, y_pred, class_weight=[5, 1, 2], labels=labels)
+    assert report["weighted_accuracy"] == alone == 3 * (5 + 1) / 8 / 4
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])

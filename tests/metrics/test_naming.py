@@ -74,11 +74,13 @@ def test_a_scorer_takes_the_positive_labels_column(model, positive):
     assert found == pytest.approx(-sklearn.metrics.log_loss(y == positive, probability))
 
 
-@pytest.mark.parametrize("name", ["f1", "recall", "jaccard", "f1_macro", "roc_auc", "neg_brier_score"])
+@pytest.mark.parametrize("name", ["f1", "recall", "jaccard", "average_precision", "roc_auc", "neg_brier_score"])
 def test_scorers_of_the_labels_1_and_2_equal_scikit_learns(name):
     model, X, y = fitted(LogisticRegression(), 2)
     arguments = model.fit(X, y + 1), X, y + 1
     assert gpueval.scorer(name)(*arguments) == pytest.approx(sklearn.metrics.get_scorer(name)(*arguments))
+    with pytest.raises(ValueError, match="pos_label"):
+        gpueval.scorer("specificity")(*arguments)
 
 
 def test_a_multilabel_scorer():
