@@ -92,7 +92,8 @@ class _Model:
         return found
 
 
-def for_resampling(model: Predictions, keeps_weights: bool) -> Predictions:
+def as_dense(model: Predictions, keeps_weights: bool) -> Predictions:
+    """The rows as dense arrays, with float64 weights or none."""
     backend, rows = model.backend, model.rows
     if is_sparse(rows.y_true):
         rows = rows._replace(
@@ -120,7 +121,7 @@ def resample(
     else:
         draws = Draws(backend, seed, first.size, first.rows.weight if frequencies else None)
     keeps_weights, weighted = unit is not None or not frequencies, first.rows.weight is not None
-    models = {name: _Model(metrics, for_resampling(x, keeps_weights), unit, weighted) for name, x in by_model.items()}
+    models = {name: _Model(metrics, as_dense(x, keeps_weights), unit, weighted) for name, x in by_model.items()}
 
     def of_chunk(resamples: range) -> Samples:
         counts = draws(resamples)

@@ -10,7 +10,7 @@ from gpueval.backends import Array
 from gpueval.backends.totals import SLOTS, slots
 from gpueval.inputs.predictions import Predictions
 from gpueval.once import once
-from gpueval.stats.bootstrap import as_array, for_resampling
+from gpueval.stats.bootstrap import as_array, as_dense
 from gpueval.stats.estimate import Sample
 from gpueval.summaries.confusion import ConfusionRecipe
 from gpueval.summaries.counts import CountRecipe
@@ -110,7 +110,7 @@ class Tables:
 def influences(recipe: TableRecipe, table: np.ndarray, slope: np.ndarray, rows: Predictions) -> Array:
     """What each row adds to the cells of a table, times their slopes."""
     backend, recipe = rows.backend, replace(recipe, task=rows.task)
-    values = backend.map(recipe.per_row, for_resampling(rows, False).rows._replace(group=None))
+    values = backend.map(recipe.per_row, as_dense(rows, False).rows._replace(group=None))
     if isinstance(recipe, MomentsRecipe):
         found = _of_terms(recipe, table, slope, values, backend.asarray)
     else:

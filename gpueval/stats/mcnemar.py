@@ -8,6 +8,7 @@ from gpueval.backends import Array, Rows
 from gpueval.inputs.task import Task
 from gpueval.specs.models import ByModel, first_of
 from gpueval.specs.naming import Metric
+from gpueval.stats.bootstrap import as_dense
 from gpueval.stats.ends import reach
 from gpueval.stats.paired import one_sided, quotient
 from gpueval.stats.results import Comparison
@@ -38,7 +39,7 @@ def mcnemar(metric: Metric, models: ByModel, level: float, alternative: str = "t
     from scipy.special import betainc
 
     backend, weight = first_of(models).backend, first_of(models).rows.weight
-    first, second = (backend.map(_IsRight(model.task), model.rows)[0] for model in models.values())
+    first, second = (backend.map(_IsRight(x.task), as_dense(x, False).rows)[0] for x in models.values())
     counter = backend.counter(4)
     counter.stage(_outcome, Rows(first, second, weight))()
     neither, gained, lost, both = counter.read().tolist()
