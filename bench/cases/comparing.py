@@ -55,7 +55,7 @@ def bootstrap_counts():
 def delong():
     y, score, _ = scored(10_000_000)
     return {
-        "gpueval": lambda: gpueval.confidence_interval("roc_auc", y, score).estimate,
+        "gpueval": lambda: gpueval.confidence_interval("roc_auc", y, score, method="delong").estimate,
         "our roc_auc_score": lambda: gpueval.metrics.roc_auc_score(y, score),
     }
 
@@ -63,7 +63,7 @@ def delong():
 def paired_delong():
     y, a, b = scored(10_000_000)
     return {
-        "gpueval": lambda: gpueval.compare("roc_auc", y, a, b).difference,
+        "gpueval": lambda: gpueval.compare("roc_auc", y, a, b, method="delong").difference,
         "our roc_auc_score twice": lambda: gpueval.metrics.roc_auc_score(y, a) - gpueval.metrics.roc_auc_score(y, b),
     }
 

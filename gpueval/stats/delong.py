@@ -13,7 +13,6 @@ from gpueval.backends.ordered import Ordered, Steps
 from gpueval.backends.portable.ops import Ops
 from gpueval.inputs.predictions import Predictions
 from gpueval.metrics.areas import area_under_roc
-from gpueval.stats import spread
 from gpueval.stats.ends import reach
 from gpueval.stats.paired import quotient
 from gpueval.stats.results import Comparison, Interval
@@ -49,6 +48,10 @@ class Area:
         return self.ordered.of_rows(rows._replace(group=None), self._of_negative, self._of_positive)
 
 
+def _difference(xp: Ops, rows: Rows) -> tuple[list[Array], Array]:
+    return [rows.y_true - rows.y_pred], rows.weight
+
+
 class DeLong(Area):
     """The normal interval and the z-test of DeLong, DeLong and Clarke-Pearson (1988)."""
 
@@ -73,7 +76,8 @@ class DeLong(Area):
     def minus(self, other: "DeLong", low: float) -> Comparison:
         difference, std_error = self.auc - other.auc, math.nan
         if min(self.p, self.n) > 1:
-            changes = self.influences(self.model.rows) - other.influences(other.model.rows)
-            std_error = math.sqrt(sum(spread.by_class(self.model, changes)))
+            own, totals = self.model.rows, self.model.backend.totals(("squares",))
+            totals.stage(_difference, Rows(self.influences(own), other.influences(other.model.rows), own.weight))()
+            std_error = math.sqrt(totals.read()[2])
         ends, z = self._around(difference, std_error).clip(-1, 1) * (1 - low), quotient(difference, std_error)
         return Comparison._make([*ends.tolist(), z, math.erfc(abs(z) / math.sqrt(2)), "delong"])

@@ -68,7 +68,9 @@ def test_a_first_evaluate_has_few_kernels_to_compile(cost_of, binary, on_cupy, m
 def test_paired_delong(warm_cost, binary):
     y, score, weight = binary
     other = weight.astype(np.float32)
-    assert_within(warm_cost(lambda: gpueval.compare("roc_auc", y, score, other)), 6, 20, scratch_bytes=64)
+    assert_within(
+        warm_cost(lambda: gpueval.compare("roc_auc", y, score, other, method="delong")), 6, 20, scratch_bytes=64
+    )
 
 
 def test_group_auc(warm_cost, binary, on_cupy):
