@@ -7,12 +7,30 @@ from datetime import timedelta
 from pathlib import Path
 
 import lightning
+import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from gpueval import Evaluator
 from gpueval.integrations.lightning import EvaluatorCallback
-from tests.integrations.modules import QUIET, Resumable, Training, loader
+from tests.integrations.modules import QUIET, Failing, Resumable, Training, loader
+
+
+def fail_and_resume(rank, folder):
+    """The ranks cannot be asked for their rows after an exception, so the epoch's results are of the later rows."""
+
+    def fit(model, resume=None):
+        os.environ["WORLD_SIZE"] = "2"
+        callbacks = [EvaluatorCallback("train_evaluator", train=True)]
+        callbacks.append(ModelCheckpoint(folder / "failed", "{step}", save_on_exception=True))
+        trainer = lightning.Trainer(devices=2, strategy="ddp", max_epochs=1, callbacks=callbacks, **QUIET)
+        trainer.fit(model, Resumable(loader(40, sampler=range(rank, 40, 2))), ckpt_path=resume)
+        return callbacks[0].results
+
+    with pytest.raises(OSError, match="disk"):
+        fit(Failing(2, after_update=True))
+    with pytest.warns(UserWarning, match="without some of their earlier rows"):
+        return fit(Training(), folder / "failed/step=2.ckpt")
 
 
 def run(rank, folder):
@@ -27,6 +45,7 @@ def run(rank, folder):
         trainer = lightning.Trainer(devices=2, strategy="ddp", max_epochs=1, callbacks=callbacks, **QUIET)
         trainer.fit(Training(), Resumable(loader(40, sampler=range(rank, 40, 2))), loader(13), ckpt_path=resume)
         found.append({key: float(value) for key, value in trainer.callback_metrics.items()})
+    found.append(fail_and_resume(rank, folder))
     latest = Evaluator(["accuracy", "roc_curve"], task="binary", window=2, means=["loss"], sync=True)
     for step in range(3 - rank):
         latest.update([0, 1], [0.25, 0.375 * step], means={"loss": 10 * rank + step})

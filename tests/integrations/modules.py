@@ -52,6 +52,21 @@ class Training(Passing):
         return super().training_step(batch)
 
 
+class Failing(Training):
+    """It raises in one step, before or after it has updated its evaluator."""
+
+    def __init__(self, step, after_update):
+        super().__init__()
+        self.step, self.after_update = step, after_update
+
+    def training_step(self, batch):
+        if self.global_step != self.step:
+            return super().training_step(batch)
+        if self.after_update:
+            super().training_step(batch)
+        raise OSError("The disk is gone.")
+
+
 class Resumable:
     """A loader that goes on from where a checkpoint left it."""
 

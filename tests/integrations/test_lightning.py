@@ -17,7 +17,7 @@ from lightning.pytorch.utilities import CombinedLoader
 from torch.utils.data import DistributedSampler
 
 from gpueval.integrations.lightning import EvaluatorCallback
-from tests.integrations.modules import QUIET, Passing, Recording, Resumable, Training, loader, scored
+from tests.integrations.modules import QUIET, Failing, Passing, Recording, Resumable, Training, loader, scored
 
 
 def auc(n, seed=0):
@@ -223,16 +223,14 @@ def test_a_resumed_run_logs_what_an_unbroken_one_does(tmp_path, window, saving, 
     assert resumed == [pytest.approx(row) for _, row in unbroken[-len(resumed) :]]
 
 
-def test_a_checkpoint_saved_on_an_exception_resumes(tmp_path):
-    class Failing(Training):
-        def training_step(self, batch):
-            if self.global_step == 6:
-                raise OSError("The disk is gone.")
-            return super().training_step(batch)
-
+@pytest.mark.parametrize("after_update", [False, True])
+def test_a_checkpoint_saved_on_an_exception_counts_no_batch_twice(tmp_path, after_update):
+    """The loader has moved past the batch that failed, so its rows count once if they were given, and else never."""
     with pytest.raises(OSError, match="disk"):
-        fit(tmp_path, saving={"save_on_exception": True}, model=Failing)
-    assert [row for _, row in fit(resume=tmp_path / "step=6.ckpt")][-1] == trained(slice(40))
+        fit(tmp_path, saving={"save_on_exception": True}, model=lambda window: Failing(6, after_update))
+    callback = EvaluatorCallback("train_evaluator", train=True)
+    trainer_with(callback, max_epochs=1).fit(Training(), Resumable(loader(40)), ckpt_path=tmp_path / "step=6.ckpt")
+    assert callback.results == trained([*range(28 if after_update else 24), *range(28, 40)])
 
 
 def test_two_processes_train_and_resume(tmp_path):
@@ -240,8 +238,9 @@ def test_two_processes_train_and_resume(tmp_path):
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=180)
     assert done.returncode == 0, done.stderr
     for rank in (0, 1):
-        unbroken, resumed, of_both_windows, tpr = torch.load(tmp_path / f"{rank}.pt")
+        unbroken, resumed, after_failure, of_both_windows, tpr = torch.load(tmp_path / f"{rank}.pt")
         assert of_both_windows == {"accuracy": 5 / 8, "loss": (1 + 2 + 10 + 11) / 4}
+        assert after_failure == trained(slice(24, 40))
         assert tpr == [0, 0.25, 0.75, 0.75, 1]
         for results in (unbroken, resumed):
             assert results.pop("val_roc_auc") == auc(13)
