@@ -59,6 +59,12 @@ class Study:
             self.values[name] = known[name][1] if known else chosen.results(summaries)
             self.samples[name] = Sample(chosen, summaries, design, mass, model)
         self.first, self.later = self.samples[self.baseline], list(models)[1:]
+        for key in metrics:
+            if (size := as_array(self.values[self.baseline][key]).size) * design.n_resamples > _MOST_SAMPLES:
+                raise ValueError(
+                    f"{key} has {size:,} values, too many to keep for {design.n_resamples:,} resamples. "
+                    "Choose some classes with its option labels, or lower n_resamples."
+                )
 
     @np.errstate(all="ignore")
     def infer(self, *, intervals: bool = True, alternative: str = "two-sided") -> Inference:
@@ -130,12 +136,6 @@ class Study:
     def _resampled(self, keys: list[str]) -> dict[str, tuple[Samples, int]]:
         """For each key, every model's values on the resamples, and how many independent things each drew."""
         design, found = self.design, dict[str, tuple[Samples, int]]()
-        for key in keys:
-            if (size := as_array(self.values[self.baseline][key]).size) * design.n_resamples > _MOST_SAMPLES:
-                raise ValueError(
-                    f"{key} has {size:,} values, too many to keep for {design.n_resamples:,} resamples. "
-                    "Choose some classes with its option labels, or lower n_resamples."
-                )
         runs: dict[str, list[str]] = {}
         for key in keys:
             by_group = design.method == "auto" and self.metrics[key].spec.needs_groups and not self.first.clusters
