@@ -92,6 +92,14 @@ def over_groups(rank):
     return fed(rank, metrics, y_true, y_pred, groups=np.arange(N) // 50, task="binary").compute()
 
 
+def intervals(rank):
+    """DeLong's, and those of counts and of means."""
+    y_true, y_pred, *_ = data("binary", N)
+    report = fed(rank, ["roc_auc", "f1", "log_loss"], y_true, y_pred, task="binary", confidence=0.9).report()
+    assert len(report.intervals) == 3
+    return {key: (x.low, x.high) for key, x in report.intervals.items()}
+
+
 def window_and_means(rank):
     """Each rank's window holds its own last batch."""
     y_true, y_pred = shard(rank, *data("binary", N)[:2])
@@ -116,7 +124,10 @@ LIKE_ONE_PROCESS = {
     "masked outputs": partial(masked_cells, "regression", ["median_absolute_error", "r2", "spearman"]),
     "binary bins": partial(binned, "binary"),
     "multiclass bins": partial(binned, "multiclass"),
-    **{scenario.__name__: scenario for scenario in (curves, queries, over_groups, unlike_ranks, window_and_means)},
+    **{
+        scenario.__name__: scenario
+        for scenario in (curves, intervals, queries, over_groups, unlike_ranks, window_and_means)
+    },
 }
 
 MANY = 40_000

@@ -180,11 +180,11 @@ def test_sync_over_nccl(torch, tmp_path, monkeypatch):
     transport = "nccl" if device.IS_REAL else "gloo"
     torch.distributed.init_process_group(transport, init_method=f"file://{tmp_path}/store", rank=0, world_size=1)
     try:
-        found = evaluator(sync=True)
+        found, expected = evaluator(sync=True), on_host([0])
         found.update(*on_gpu(torch, batch(0)))
         monkeypatch.setattr("gpueval.evaluator.evaluator.world_size", lambda sync: 2)
         assert Ranks(True).device.type == ("cuda" if device.IS_REAL else "cpu")
-        assert found.compute() == on_host([0])
+        assert found.compute() == expected
     finally:
         torch.distributed.destroy_process_group()
 
