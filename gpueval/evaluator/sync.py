@@ -61,7 +61,8 @@ class Ranks:
         self.is_open = True  # Can the other ranks still be expected at a collective?
         # NCCL takes only tensors on this rank's GPU, which is the current one unless the group was given another.
         kinds = [pair.partition(":")[0] for pair in distributed.get_backend_config(self.group).split(",")]
-        self.device = self.torch.device("cpu" if "cpu" in kinds else self.group.bound_device_id or kinds[0])
+        wanted = "cpu" if "cpu" in kinds else self.group.bound_device_id or kinds[0]
+        self.device = self.torch.empty(0, device=wanted).device  # By number, since a backend makes its own GPU current.
 
     def __enter__(self) -> Self:
         return self

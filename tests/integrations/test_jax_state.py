@@ -288,6 +288,34 @@ def test_bad_class_scores(metric, scores, words):
         state.update([0], [scores]).compute()
 
 
+@pytest.mark.parametrize("metric", ["accuracy", "top_k_accuracy", "log_loss", "brier"])
+def test_one_nan_among_many_logits_is_found(metric):
+    state = MetricState.empty(Evaluator([metric], task="multiclass", num_classes=4099, from_logits=True))
+    with pytest.raises(ValueError, match="y_pred contains NaN"):
+        state.update(jnp.zeros(64, int), jnp.ones((64, 4099)).at[5, 2000].set(jnp.nan)).compute()
+
+
+def test_logits_that_the_same_step_computes_have_one_value():
+    def model(x):
+        return x[0].astype(jnp.bfloat16) * x[1].astype(jnp.bfloat16) + x[2].astype(jnp.bfloat16)
+
+    x = jnp.array(np.random.default_rng(0).normal(size=(3, 512, 100)), jnp.float32)
+    y = jnp.argsort(logits := jax.jit(model)(x))[:, -2]
+    evaluator = Evaluator(["accuracy", "top_k_accuracy"], task="multiclass", num_classes=100, from_logits=True)
+    state = jax.jit(lambda state, x: state.update(y, model(x)))(MetricState.empty(evaluator), x)
+    evaluator.update(y, logits)
+    assert state.compute() == evaluator.compute()
+
+
+def test_a_program_may_forbid_implicit_promotion():
+    evaluator = Evaluator(["top_k_accuracy", "roc_auc"], task="multiclass", num_classes=3, from_logits=True, capacity=9)
+    y, logits = jnp.arange(6) % 3, jnp.sin(jnp.arange(18.0)).reshape(6, 3)
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        found = jax.jit(MetricState.update)(MetricState.empty(evaluator), y, logits).compute()
+    evaluator.update(y, logits)
+    assert found == pytest.approx(evaluator.compute(), rel=1e-12)
+
+
 def test_capacity_counts_present_rows_and_is_enforced():
     full = step(MetricState.empty(binary(capacity=np.count_nonzero(WEIGHT * MASK))), *BATCH)
     assert_holds_the_batch(full)

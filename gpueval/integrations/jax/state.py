@@ -146,13 +146,14 @@ class MetricState:
         values = {k: _as_array(f"means[{k!r}]", x) for k, x in means.items()} if isinstance(means, Mapping) else means
         arrays = [*map(_as_array, _ARGUMENTS, (y_true, y_pred, sample_weight, mask)), values]
         axes = _axes_of_rows(self._header, arrays, axis_name)
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
             return _updated(self, arrays, axes)
 
     def _added(self, arrays: Arguments, axes: Axes) -> MetricState:
         setup, backend = self._setup, TracedBackend()
         self._require_layout()
         y_true, y_pred, weight, mask, means = lax.stop_gradient(arrays)
+        y_pred = lax.optimization_barrier(y_pred)  # XLA would compute it anew for each use, with other rounding.
         FINDERS.setdefault(type(y_true), finder_for(y_true))  # so that the reader takes tracers for arrays
         found = read(backend, setup.evaluator._expected, y_true, {"y_pred": y_pred}, weight, mask=mask)
         if not found:

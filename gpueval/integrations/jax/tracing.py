@@ -1,7 +1,7 @@
 """Row programs on `jax.numpy`. A trace cannot drop rows or raise, so absent rows stay and bad values are noted."""
 
 import json
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import reduce
 
 import jax
@@ -51,8 +51,14 @@ class TracedOps(Ops):
         scores = scores if scores.dtype == jnp.float32 else self.wide(scores)
         return exp_sum_in_two_passes(self, scores, left_out, scores.dtype)
 
+    def max(self, x: jax.Array, axis: int | None = None, keepdims: bool = False) -> jax.Array:
+        return _keeping_nan(jnp.max, x, axis, keepdims)
+
+    def min(self, x: jax.Array, axis: int | None = None, keepdims: bool = False) -> jax.Array:
+        return _keeping_nan(jnp.min, x, axis, keepdims)
+
     def best(self, argument: str, scores: jax.Array) -> jax.Array:
-        self.require(argument, NOT_NAN, jnp.max(scores, axis=-1))  # A row's greatest score is NaN if any is.
+        self.require(argument, NOT_NAN, self.max(scores, axis=-1))  # A row's greatest score is NaN if any is.
         return self.argmax(scores, axis=-1)
 
     def argmax(self, x: jax.Array, axis: int = 0, keepdims: bool = False) -> jax.Array:
@@ -67,6 +73,14 @@ class TracedOps(Ops):
         texts = jnp.asarray(np.stack([_as_text(*pair) for pair in self.checks]))
         text = texts.at[(~key >> 64 - _RANK_BITS).astype(jnp.int32)].get(mode="clip")
         return jnp.where((earlier[2] == 0) & (key > 0), jnp.concat([to_words(key << _RANK_BITS), text]), earlier)
+
+
+def _keeping_nan(extreme: Callable[..., jax.Array], x: jax.Array, axis: int | None, keepdims: bool) -> jax.Array:
+    """On a CPU, XLA's own maximum and minimum of a large array pass over NaN."""
+    found = extreme(x, axis, keepdims=keepdims)
+    if not jnp.issubdtype(x.dtype, jnp.floating):
+        return found
+    return jnp.where(jnp.any(jnp.isnan(x), axis, keepdims=keepdims), jnp.nan, found)
 
 
 def _as_text(argument: str, check: Check) -> np.ndarray:

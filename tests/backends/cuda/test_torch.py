@@ -143,6 +143,27 @@ def test_threads_take_no_memory_on_a_gpu_that_holds_no_tensor(on_torch):
     device.run_alone(work_on_the_second_gpu_alone, for_torch=True)
 
 
+@device.two_required
+def test_collectives_stay_on_the_ranks_gpu_when_the_rows_are_on_another(on_torch, tmp_path, monkeypatch):
+    torch.distributed.init_process_group("cuda:gloo", init_method=f"file://{tmp_path}/store", rank=0, world_size=1)
+    gpus, found = set(), gpueval.Evaluator(["accuracy"], task="binary", sync=True)
+
+    def all_gather(rows, row, group):
+        gpus.add(row.device.index)
+        rows[0].copy_(row)
+
+    monkeypatch.setattr("gpueval.evaluator.evaluator.world_size", lambda sync: 2)
+    monkeypatch.setattr(torch.distributed, "all_gather", all_gather)
+    monkeypatch.setattr(torch.distributed, "all_reduce", lambda table, group: gpus.add(table.device.index))
+    try:
+        with on_torch.gpu(1):
+            found.update(on_torch(Y), on_torch(SCORES))
+        assert found.compute()["accuracy"] == np.mean((SCORES >= 0.5) == Y)
+    finally:
+        torch.distributed.destroy_process_group()
+    assert gpus == {0}
+
+
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")  # CuPy's sort swallows other errors.
 def test_running_out_of_memory_is_an_error_wherever_it_happens(on_torch):
     n = 6_000_000  # Keys and scratch are then too large for any gap in what torch has reserved.
