@@ -62,7 +62,7 @@ def as_objects(labels: Sequence[Any]) -> np.ndarray:
 def _unrounded(name: str, x: Any) -> np.ndarray:
     """`x` on the host. NumPy makes floats of integers that have a gap or mixed signs, so large ones stay objects."""
     if isinstance(x, list) and x and isinstance(x[0], str):
-        return np.array(x, dtype=object)
+        return as_objects(x)
     array = host_array(name, x)
     may_round = array.dtype == np.float64 and array.size == len(array) > 0 and not isinstance(x, np.ndarray)
     if not (may_round and np.fmax.reduce(np.abs(array), axis=None) >= EXACT_INTEGERS):
@@ -132,6 +132,9 @@ def read_labels(backend: Backend, name: str, x: Any) -> Labels:
         return Labels(numbers(backend, name, codes))
     if values.dtype.kind in "US":  # which are in order, and have no missing value
         return Labels(backend.asarray(codes), values)
+    if type(x) is list and set(map(type, values)) == {str}:  # Text alone has no missing value and no number.
+        names, places = _ascending(values)
+        return Labels(backend.asarray(np.array(places).take(codes)), names)
     present = np.array([not is_missing(value) for value in values], bool)
     has_gaps = not present.all() or bool(codes.size and codes.min() < 0)
     if values.dtype == object and _fit_a_dtype(values[present], has_gaps):

@@ -118,7 +118,7 @@ def convert(backend: Backend, expected: Expected, name: str, x: Any, is_truth: b
     else:
         numeric = expected.is_batch or expected.tasks == REGRESSION or (expected.y_pred == "scores" and not is_truth)
         values, names = (numbers(backend, name, x), None) if numeric else read_labels(backend, name, x)
-        headings, order = headings_of(x), [] if numeric else ordered_categories(x)
+        headings, order = (None, []) if type(x) is list else (headings_of(x), [] if numeric else ordered_categories(x))
     if expected.is_batch:
         if not values.ndim:
             raise ValueError(f"{name} needs an axis of rows, but it is a single value.")

@@ -99,6 +99,8 @@ def counts_to_average(
     xp, taken = confusion.xp, confusion.occurs
     if confusion.ignored is not None and average != "micro":
         taken = taken & (np.arange(taken.shape[-1]) != confusion.ignored)
+    if taken.ndim == 1 and xp.count_nonzero(taken) == taken.shape[0]:
+        return confusion.counts, None
     taken = taken | ~xp.any(taken, axis=-1, keepdims=True)  # if none has any, all are 0/0
     if taken.ndim > 1:
         return confusion.counts, xp.astype(taken, xp.float64)

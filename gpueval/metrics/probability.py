@@ -47,7 +47,7 @@ def probability_error(xp: Any, reading: Reading) -> Array:
 SURPRISE, PROBABILITY_ERROR = Term(surprise), Term(probability_error)
 # scikit-learn's log losses need both classes to be known. Its Brier scores need `pos_label` for text instead.
 _LOG_LOSS = Expected(SINGLE_LABEL, "scores", ("y_true", "y_proba"), positive="greater of both", every_class=True)
-_BRIER = _LOG_LOSS._replace(positive="greater number")
+_BRIER = _LOG_LOSS._replace(positive="greater number", guess=True)
 
 
 def _base_rates(summaries: Summaries, moment: Moment) -> np.ndarray:

@@ -81,7 +81,7 @@ class InMemory(Summaries):
 
     def counts(self, recipe: CountRecipe) -> np.ndarray:
         table = self._table(recipe)
-        if self.rows.weight is not None and not table.any():
+        if self.rows.weight is not None and not np.count_nonzero(table):
             raise no_rows()
         return table
 
