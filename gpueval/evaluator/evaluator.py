@@ -135,9 +135,8 @@ class Evaluator:
         metrics = self.metrics | means_as_metrics(self.means)
         self._design = streamed_design(self.confidence, self.weight_type)
         uncertain = tuple(self.metrics) if self._design else ()
-        empty = Setup(metrics, task, self.num_classes is not None, ignore, self.bins, self.capacity, uncertain).empty(
-            width
-        )
+        setup = Setup(metrics, task, self.num_classes is not None, ignore, self.bins, self.capacity, uncertain)
+        empty = setup.empty(width)
         self._held = AllBatches(empty) if self.window is None else Window(empty, self.window)
         self._lock = threading.RLock()
         self._trim: Callable[[Rows], Rows] | None = None  # A trainer's way to cut its padding off the next batches.

@@ -112,7 +112,7 @@ def convert(backend: Backend, expected: Expected, name: str, x: Any, is_truth: b
     if type(x) is Argument:
         return x._replace(values=backend.asarray(x.values))
     if type(x) is np.ndarray and x.dtype.kind in "biuf":
-        values, names, headings, order = numbers(backend, name, x), None, None, []
+        values, names, headings, order = numbers(backend, name, x), None, None, list[Any]()
     elif is_sparse(x) and x.shape[1:] not in ((), (1,)):
         return Argument(name, x)
     else:
