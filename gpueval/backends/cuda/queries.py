@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import struct
 from functools import lru_cache
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
 from gpueval.backends.cuda.expressions import Expressions, Names, braced
+from gpueval.backends.cuda.launch import packed
 from gpueval.backends.cuda.sources import BLOCK, assemble
 from gpueval.backends.cuda.tracer import Tracer
-from gpueval.backends.cuda.values import FLOAT64, ROWS, Value, lift
+from gpueval.backends.cuda.values import FLOAT64, ROWS, Value, lift, stored_type
 from gpueval.backends.places import FIRST_SUM, Order, Place, PlaceSum, depths
-from gpueval.backends.rows import Array, Rows
+from gpueval.backends.rows import Rows
 
 if TYPE_CHECKING:
     from gpueval.backends.cuda.backend import CudaBackend
@@ -28,9 +28,8 @@ _ENDLESS = 2**62
 
 
 def _stored(dtype: np.dtype) -> str:
-    if dtype.kind in "biu":
-        return f"{'i' if dtype.kind == 'i' else 'u'}{8 * dtype.itemsize}"
-    return "double" if dtype == FLOAT64 else dtype.name
+    """Narrow floats each have a type of their own, since the kernel chooses its functions by type."""
+    return stored_type(dtype) if dtype.kind in "biu" or dtype == FLOAT64 else dtype.name
 
 
 @lru_cache(maxsize=256)
@@ -62,10 +61,6 @@ def _source(
     return assemble("\n".join(generated), "queries.cu"), bytes(8) + writer.packed_constants()
 
 
-def _address(x: Array) -> int:
-    return 0 if x is None else x.data.ptr
-
-
 def rank_rows(backend: CudaBackend, rows: Rows, sums: tuple[PlaceSum, ...]) -> Rows:
     driver, xp, (n, width) = backend.driver, backend.xp, rows.y_pred.shape
     if driver.is_capturing():
@@ -89,9 +84,9 @@ def rank_rows(backend: CudaBackend, rows: Rows, sums: tuple[PlaceSum, ...]) -> R
     dense = xp.empty(blocks * width, dtype=gain.dtype) if sparse else None
     table = xp.empty((n, FIRST_SUM + len(sums) + _SUSPECTS), dtype=np.float64)
 
-    words = [word for x in (score, gain, mask) for word in ((0, 0, 0) if x is None else (_address(x), *x.strides))]
-    words += [_address(starts), _address(columns), n, width, ignored or 0, *(depth.get(x, 0) for x in _ORDERS)]
-    words += [slots, room, *map(_address, (entries, dense, table))]
-    call = np.void(struct.pack(f"{len(words)}q", *words) + constants)
+    words = [word for x in (score, gain, mask) for word in ((0, 0, 0) if x is None else (x, *x.strides))]
+    words += [starts, columns, n, width, ignored, *(depth.get(x, 0) for x in _ORDERS)]
+    words += [slots, room, entries, dense, table]
+    call = np.void(packed(words) + constants)
     driver.launch(driver.kernel(source, "rank_rows"), blocks, (call,))
     return Rows(table, None, rows.weight, rows.mask, rows.group, names=rows.names)

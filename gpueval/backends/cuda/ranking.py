@@ -49,7 +49,7 @@ def rank_keys(backend: CudaBackend, rows: Rows, n_groups: int | None, integer_ma
     """One ranking; or with `n_groups`, those of `Backend.rank_groups`. None if there is no row, or no layout fits."""
     if rows.mask is not None or rows.ignore is not None or rows.axes > 1:
         rows = present_rows(backend, rows)
-    n_segments = None if n_groups is None else int(n_groups) * rows.width
+    n_segments = None if n_groups is None else n_groups * rows.width
     if not rows.y_pred.size or (n_segments or 1) >= 2**31:
         return None
     for layout in layouts_for(rows.y_pred.dtype, signed_first=True):  # since a misfit can waste a sort
