@@ -107,6 +107,10 @@ def canonical_csr(x: Any) -> Any:
     from scipy.sparse import csr_array
 
     matrix = csr_array(x if is_sparse(x) else np.asarray(x))
+    # SciPy takes these on trust, and a kernel would write outside its memory.
+    for column in (matrix.indices.min(), matrix.indices.max()) if matrix.nnz else ():
+        if not 0 <= column < matrix.shape[-1]:
+            raise ValueError(f"A sparse matrix has {matrix.shape[-1]} columns, but holds a value in column {column}.")
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

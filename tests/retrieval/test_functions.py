@@ -186,3 +186,10 @@ def test_dcg_and_ndcg_scores_are_scikit_learns(on, width, k):
     gain, score = matrix(5, 5, width, width, levels=width // 3)
     assert m.ndcg_score(on(gain), on(score), k=k) == pytest.approx(theirs.ndcg_score(gain, score, k=k), rel=1e-12)
     assert m.dcg_score(on(gain - 1), on(score), k=k) == pytest.approx(theirs.dcg_score(gain - 1, score, k=k), rel=1e-12)
+
+
+@pytest.mark.parametrize("item", [4, -1])
+def test_a_sparse_relevance_outside_its_matrix_is_refused(on, item):
+    gain = sparse.csr_array((np.ones(2), [0, item], [0, 1, 2]), shape=(2, 4))  # SciPy does not check this.
+    with pytest.raises(ValueError, match=f"has 4 columns, but holds a value in column {item}"):
+        m.ndcg_at_k(gain, on(np.ones((2, 4))), k=2)
