@@ -38,7 +38,7 @@ def shifted(on, values, by):
 
 def ranks(xp, rows):
     scores = ClassScores(xp, "y_pred", rows.y_pred, rows.y_pred.shape[-1])
-    return scores.best, scores.classes_ahead(rows.y_true)
+    return xp.best("y_pred", rows.y_pred), scores.classes_ahead(rows.y_true)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -99,8 +99,9 @@ def test_the_top_classes_with_ties_and_extremes_in_any_layout(cuda, dtype, colum
 @pytest.mark.parametrize("view", ["best", "classes_ahead", "logit_loss"])
 def test_any_nan_is_found_in_any_column(on_cupy, dtype, columns, view):
     def program(xp, rows):
-        found = getattr(ClassScores(xp, "y_pred", rows.y_pred, columns), view)
-        return (found if view == "best" else found(rows.y_true),)
+        if view == "best":
+            return (xp.best("y_pred", rows.y_pred),)
+        return (getattr(ClassScores(xp, "y_pred", rows.y_pred, columns), view)(rows.y_true),)
 
     for nan, column in zip(nans(dtype), (0, 3, columns // 2, columns - 1), strict=True):
         scores = np.zeros((2, columns), dtype)
