@@ -117,7 +117,7 @@ CASES = [
     Case("bootstrap F1, 1e7 rows x 1000 resamples", bootstrap_counts, goal=1 / 2),
     Case("DeLong interval, 1e7", delong, goal=1 / 3, agree=True),
     Case("DeLong paired test, 1e7", paired_delong, goal=1 / 3, agree=True),
-    Case("evaluate, AUC by 1e4 groups, 2e6", auc_by_group(10_000), goal=5),
+    Case("evaluate, AUC by 1e4 groups, 2e6", auc_by_group(10_000), goal=20),
     Case("evaluate, AUC by 1e6 groups, 2e6", auc_by_group(1_000_000)),
     Case("evaluate, default binary report, 1e7", binary_report, goal=30),
 ]

@@ -58,10 +58,6 @@ class Design:
                 raise ValueError("Frequencies in sample_weight must be whole numbers that sum to at most 2**40.")
         return len(model.keys["clusters"].classes) if "clusters" in model.keys else int(individuals)
 
-    def has_plain_rows(self, model: Predictions) -> bool:
-        """Are the observations independent, and of equal weight?"""
-        return "clusters" not in model.keys and self.weight_type != "sampling"
-
 
 def _fraction(xp: Ops, rows: Rows) -> tuple[list[Array], Array]:
     return [rows.weight - xp.floor(rows.weight)], rows.weight
