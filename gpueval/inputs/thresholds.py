@@ -15,13 +15,19 @@ def require_one_scale(from_logits: bool, raw_scores: bool) -> None:
         raise ValueError("Scores are either from_logits or raw_scores, but both are true.")
 
 
+def _checked(task: Task, threshold: Any) -> float:
+    """Infinity is allowed on every scale, because `best_threshold` gives it where predicting no positive is best."""
+    if (number := require_number("threshold", threshold)) == math.inf or task.raw_scores:
+        return number
+    return require_number("threshold", threshold, 0, 1)
+
+
 def with_threshold(task: Task, threshold: Any, names: Sequence[Any]) -> Task:
     """The task with one model's threshold. `names` are the labels, for thresholds that come with names."""
     if threshold is None:
         return task._replace(threshold=None if task.raw_scores else 0.5)
-    low, high = (-math.inf, math.inf) if task.raw_scores else (0, 1)
     if not isinstance(threshold, (Mapping, Sequence)) and not getattr(threshold, "ndim", 0):
-        return task._replace(threshold=require_number("threshold", threshold, low, high))
+        return task._replace(threshold=_checked(task, threshold))
     if task.kind != "multilabel":
         raise ValueError("threshold must be one number here: only a multilabel task has one for each label.")
     keys = list(threshold.keys()) if isinstance(threshold, Mapping) or library_of(threshold) == "pandas" else None
@@ -32,7 +38,7 @@ def with_threshold(task: Task, threshold: Any, names: Sequence[Any]) -> Task:
         values = values[order]
     elif isinstance(threshold, Mapping) or has_names(threshold):
         raise ValueError(f"threshold names {listed(keys)}, but the labels are {listed(names)}. Pass a list instead.")
-    return task._replace(threshold=tuple(require_number("threshold", x, low, high) for x in values.tolist()))
+    return task._replace(threshold=tuple(_checked(task, x) for x in values.tolist()))
 
 
 def thresholds_by_model(threshold: Any, models: Mapping[Any, bool]) -> dict[Any, Any]:

@@ -104,3 +104,14 @@ def test_scales_and_thresholds_that_do_not_fit(options, message):
 def test_raw_scores_have_no_grid():
     with pytest.raises(ValueError, match="cannot hold raw_scores"):
         Evaluator("roc_auc", task="binary", raw_scores=True, bins=100)
+
+
+def test_the_threshold_that_predicts_no_positive_can_be_passed_back(on):
+    y_true, y_score = on(np.array([0, 0, 1, 0])), on(np.array([1.0, 0.9, 0.1, 0.5]))
+    threshold, value = gpueval.metrics.best_threshold(y_true, y_score, metric="accuracy")
+    assert (threshold, value) == (np.inf, 0.75)
+    evaluator = gpueval.Evaluator(["accuracy"], task="binary", threshold=threshold)
+    evaluator.update(y_true, y_score)
+    evaluator.load_state_dict(evaluator.state_dict())
+    report = gpueval.evaluate(y_true, y_score, task="binary", metrics=["accuracy"], threshold=threshold)
+    assert evaluator.compute() == dict(report) == {"accuracy": value}
