@@ -90,7 +90,7 @@ class Launch:
 
 def packed(items: Sequence[Array | int | None]) -> bytes:
     """Eight bytes for each: an array's address, an integer, or a null pointer."""
-    words = [item if isinstance(item, (int, np.integer)) else 0 if item is None else item.data.ptr for item in items]
+    words = [int(x) if isinstance(x, (int, np.integer)) else 0 if x is None else x.data.ptr for x in items]
     return array("q", words).tobytes()
 
 
