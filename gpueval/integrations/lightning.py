@@ -15,7 +15,7 @@ with installed("lightning>=2.5.6"):
     from lightning.pytorch import Callback, LightningModule, Trainer
     from torch import distributed
 
-from gpueval.integrations.padding import Padded, padded_batch
+    from gpueval.integrations.padding import Padded, padded_batch
 
 __all__ = ["EvaluatorCallback"]
 

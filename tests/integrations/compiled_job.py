@@ -3,10 +3,9 @@
 import importlib
 import sys
 
-importlib.import_module(sys.argv[1])
 
-
-def main(backends):
+def main(first, *backends):
+    importlib.import_module(first)
     import torch
     from sklearn import metrics as sk
     from torch._dynamo import convert_frame
@@ -45,4 +44,5 @@ def main(backends):
         assert all(name == __file__ or name.startswith(torch.__path__[0]) for name in traced), traced
 
 
-main(sys.argv[2:])
+if __name__ == "__main__":
+    main(*sys.argv[1:])

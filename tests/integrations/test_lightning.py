@@ -116,7 +116,7 @@ def test_padding_is_cut_from_groups_and_means_and_no_method_is_replaced():
             self.evaluator.update(batch[1], batch[0], groups={"g": batch[1]}, means={"logit": batch[0]})
 
     for n in (9, 11):  # The repeat is a batch of its own, and then it is not.
-        model, callback = WithMeans(binary(means=["logit"])), EvaluatorCallback("evaluator")
+        model, callback = WithMeans(binary(["accuracy"], means=["logit"])), EvaluatorCallback("evaluator")
         trainer_with(callback).validate(
             model, loader(n, sampler=DistributedSampler(range(n), 2, 1, False)), verbose=False
         )

@@ -57,7 +57,8 @@ def test_bad_arguments(call, words):
     ],
 )
 def test_a_missing_library_says_what_to_install(monkeypatch, integration, missing, advice):
-    monkeypatch.delitem(sys.modules, f"gpueval.integrations.{integration}", raising=False)
+    for name in (integration, "padding"):  # Lightning's callback imports the second.
+        monkeypatch.delitem(sys.modules, f"gpueval.integrations.{name}", raising=False)
     monkeypatch.setitem(sys.modules, missing, None)
     with pytest.raises(ImportError, match=f"pip install '{advice}"):
         importlib.import_module(f"gpueval.integrations.{integration}")

@@ -10,6 +10,7 @@ from pytest import approx
 
 import gpueval
 from gpueval import Evaluator, evaluate, mean_over_groups
+from gpueval.backends.interop import to_numpy
 from tests.metrics.examples import WIDTHS, data, one_shot, variants
 from tests.placements import Placement
 
@@ -29,7 +30,7 @@ def test_dice_by_image_leaves_out_what_is_empty_on_both_sides(on):
         stream.update(on(masks[images]), on(logits[images]), groups=on(np.arange(6)[images]))
     for found in (stream.compute(), pickle.loads(pickle.dumps(stream)).compute(), stream.report()):
         assert found["mean_dice"] == approx(np.nanmean(each, axis=1).mean())
-        assert np.array(found["mean_dice_per_class"].tolist()) == approx(np.nanmean(each, axis=0))
+        assert to_numpy(found["mean_dice_per_class"]) == approx(np.nanmean(each, axis=0))
 
 
 @pytest.mark.parametrize("task", WIDTHS)

@@ -224,4 +224,5 @@ def test_a_gpu_does_no_more_steps_for_more_rows_or_classes(on_cupy, cost_of, tas
         found = cost_of(lambda: quiet(gpueval.evaluate, y_true, {"a": a, "b": b}, **options))
         return found.launches, found.waits
 
-    assert all(np.less_equal(cost(600, 24), cost(200, 18)))
+    # Both are past 512 values, from where a cumulative sum in CuPy takes more than one kernel.
+    assert all(np.less_equal(cost(1800, 24), cost(600, 18)))
