@@ -101,6 +101,9 @@ class Study:
             return False
         return self.first.is_plain and metric.spec.reads == "labels" and self.first.task.kind in SINGLE_LABEL
 
+    def _collapsed(self) -> ByModel:
+        return collapsed(self.models, self.first.summaries.confusion().matrix)
+
     def _by_family(self, found: Inference, alone: list[str], tested: list[str]) -> None:
         first, tested = self.first, tested if self.later else []
 
@@ -111,7 +114,7 @@ class Study:
         own = {key: family(key, not first.is_plain) for key in alone}
         shared = {key: family(key, True) for key in tested}
         drawn = self._resampled([key for key in self.metrics if None in (own.get(key, ...), shared.get(key, ...))])
-        patterns = collapsed(self.models) if any(shared[key] and self._of_labels(key) for key in tested) else None
+        patterns = self._collapsed() if any(shared[key] and self._of_labels(key) for key in tested) else None
 
         def estimates(key: str, kind: type[Estimate] | None) -> dict[Hashable, Estimate]:
             return {
@@ -142,7 +145,7 @@ class Study:
             runs.setdefault("groups" if by_group else "labels" if self._of_labels(key) else "rows", []).append(key)
         with design.bar.stage(design.n_resamples * len(runs), "resample") as advance:
             for unit, run in runs.items():
-                models = collapsed(self.models) if unit == "labels" else self.models
+                models = self._collapsed() if unit == "labels" else self.models
                 if unit == "groups":  # a mean over users or queries varies with which of them were sampled
                     models = {
                         name: x._replace(keys={**x.keys, "clusters": x.keys["groups"]}) for name, x in models.items()

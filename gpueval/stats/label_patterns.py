@@ -9,7 +9,7 @@ import numpy as np
 from gpueval.backends import HOST, Array, Rows
 from gpueval.inputs.predictions import Predictions
 from gpueval.inputs.task import Task
-from gpueval.specs.models import ByModel
+from gpueval.specs.models import ByModel, first_of
 from gpueval.summaries.reading import Reading
 
 _MOST_PATTERNS = 1 << 22
@@ -32,20 +32,26 @@ class _Counted(_Extended):
         return [(super().__call__(xp, rows)[0], rows.weight)]
 
 
-def collapsed(models: ByModel) -> ByModel:
+def _masses(models: ByModel, size: int) -> np.ndarray:
+    *earlier, last = models.values()
+    pattern = None
+    for model in earlier:
+        (pattern,) = last.backend.map(_Extended(model.task), model.rows._replace(group=pattern))
+    counter = last.backend.counter(size)
+    counter.stage(_Counted(last.task), last.rows._replace(group=pattern))()
+    return counter.read()
+
+
+def collapsed(models: ByModel, matrix: np.ndarray | None) -> ByModel:
     """One row on the host for each pattern that occurs, with its frequency as its weight; `models` if too many could.
 
-    The task has one label a row, and the metrics read labels alone.
+    The task has one label a row, and the metrics read labels alone. A lone model's patterns are the cells of its
+    confusion `matrix`, if that has been counted.
     """
-    *earlier, last = models.values()
-    backend, shape, pattern = last.backend, (last.task.width,) * (len(models) + 1), None
+    shape = (first_of(models).task.width,) * (len(models) + 1)
     if math.prod(shape) > _MOST_PATTERNS:
         return models
-    for model in earlier:
-        (pattern,) = backend.map(_Extended(model.task), model.rows._replace(group=pattern))
-    counter = backend.counter(math.prod(shape))
-    counter.stage(_Counted(last.task), last.rows._replace(group=pattern))()
-    mass = counter.read()
+    mass = matrix.ravel() if len(models) == 1 and matrix is not None else _masses(models, math.prod(shape))
     occurring = np.flatnonzero(mass)
     label, *decisions = np.unravel_index(occurring, shape)
     return {
