@@ -34,6 +34,7 @@ class _Header(NamedTuple):
     grouped: bool
     headings: list[Any] | None
     group_names: list[Any]
+    group_columns: list[Any]
 
 
 class _StreamOverRanks:
@@ -109,11 +110,11 @@ _OVER_RANKS = {TableStream: _TablesOverRanks, QueryStream: _QueriesOverRanks, Sc
 
 def combined(ranks: Ranks, local: Tally, config: dict[str, Any]) -> Tally:
     """The rows of all ranks, for reading inside `with ranks:`. `local` is left as it is."""
-    rows, names = local.rows, list(local.groups.named)
+    rows, names, columns = local.rows, list(local.groups.named), local.groups.columns
     headings = local.headings and [*map(stored_name, local.headings)]
     own = _Header(
         config, local.count(), local.metrics.task.width, rows.weighted, bool(rows.grouped), headings,
-        [*map(stored_name, names)],
+        [*map(stored_name, names)], [*map(stored_name, columns)],
     )  # fmt: skip
     headers = [*map(_Header._make, ranks.gathered(own))]
     for header in headers:
@@ -128,9 +129,10 @@ def combined(ranks: Ranks, local: Tally, config: dict[str, Any]) -> Tally:
         whole.widen(header.width)
         whole.rows.require_alike(header.grouped)
         whole.rows.weighted, whole.rows.grouped = whole.rows.weighted or header.weighted, header.grouped
-        whole.groups.adopted(np.empty(0, np.int64), [*map(restored_name, header.group_names)])
+        theirs = ([*map(restored_name, x)] for x in (header.group_names, header.group_columns))
+        whole.groups.adopted(np.empty(0, np.int64), *theirs)
     source = rows if own.rows else whole.rows.blank()  # A rank with no rows may not have learnt their width.
-    count, shared = sum(header.rows for header in headers), partial(whole.groups.adopted, names=names)
+    count, shared = sum(header.rows for header in headers), partial(whole.groups.adopted, names=names, columns=columns)
     streams: Any = {key: _OVER_RANKS[type(x)](ranks, x, count, shared) for key, x in source.streams.items()}
     whole.rows.tables, whole.rows.scores = ({key: streams[key] for key in x} for x in (source.tables, source.scores))
     whole.rows.streams = streams

@@ -51,7 +51,7 @@ def _from_version_1(state: Mapping[str, Any]) -> dict[str, Any]:
         counts = GroupCounts.of_table(table.reshape(int(np.prod(table.shape[:-1])), -1 if table.size else 0).T)
         counts = counts._replace(group=arrays[f"{key}.group"][counts.group])
         arrays |= {f"{key}.{field}": array for field, array in counts._asdict().items()}
-    part = Part(state["width"], None, state["group_names"], arrays)
+    part = Part(state["width"], None, state["group_names"], [], arrays)
     return stored.packed(state["config"] | {"raw_scores": False, "window": None}, [part])
 
 

@@ -68,6 +68,7 @@ def packed(config: dict[str, Any], parts: Iterable[Part]) -> dict[str, Any]:
             "width": part.width,
             "headings": part.headings and list(map(stored_name, part.headings)),
             "group_names": list(map(stored_name, part.group_names)),
+            "group_columns": list(map(stored_name, part.group_columns)),
             "arrays": {name: _stored_array(array) for name, array in part.arrays.items()},
         }
         for part in parts
@@ -80,7 +81,8 @@ def parts_of(state: Mapping[str, Any]) -> Iterator[Part]:
     for part in state["parts"]:
         headings = part["headings"] and list(map(restored_name, part["headings"]))
         arrays = {name: _restored_array(array) for name, array in part["arrays"].items()}
-        yield Part(part["width"], headings, list(map(restored_name, part["group_names"])), arrays)
+        names, columns = (list(map(restored_name, part[key])) for key in ("group_names", "group_columns"))
+        yield Part(part["width"], headings, names, columns, arrays)
 
 
 def require_intact(state: Any, checksum: Callable[[Mapping[str, Any]], int] = _checksum) -> None:

@@ -44,6 +44,7 @@ class Part(NamedTuple):
     width: int
     headings: list[Label] | None
     group_names: list[Label]
+    group_columns: list[Label]
     arrays: dict[str, np.ndarray]
 
 
@@ -63,6 +64,7 @@ class Tally:
         """An empty tally for the next batch of a window, which must be like the earlier ones."""
         tally = Tally(self.setup, self.metrics, self.rows.blank(one_batch=True))
         tally.headings, tally.rows.grouped, tally.rows.backend = self.headings, self.rows.grouped, self.rows.backend
+        tally.groups.columns = self.groups.columns
         return tally
 
     def widen(self, width: int) -> None:
@@ -102,7 +104,8 @@ class Tally:
 
     def export(self) -> Part:
         self.require_sound()
-        return Part(self.metrics.task.width, self.headings, list(self.groups.named), self.rows.export())
+        groups = self.groups
+        return Part(self.metrics.task.width, self.headings, list(groups.named), groups.columns, self.rows.export())
 
     def absorb(self, part: Part) -> None:
         """Add the rows of a tally of the same setup. The part's arrays are kept, but never written to."""
@@ -117,7 +120,7 @@ class Tally:
         self.rows.require_alike(any(array.size for name, array in arrays.items() if name.endswith(".group")))
         with self.rows.changes:
             for name in [name for name in arrays if name.endswith((".group", ".query"))]:
-                arrays[name] = self.groups.adopted(arrays[name], part.group_names)
+                arrays[name] = self.groups.adopted(arrays[name], part.group_names, part.group_columns)
             self.rows.absorb(arrays)
             self.headings = self.headings or part.headings
 

@@ -99,7 +99,7 @@ class GroupIds:
     def __init__(self) -> None:
         self.named: dict[Label, int] = {}
         self.orders: Orders = ()  # of the latest batch
-        self._columns: list[Any] = []  # the names of the columns of groups, as the first batch that had any gave them
+        self.columns: list[Any] = []  # the names of the columns of groups, as the first batch that had any gave them
 
     def _id_of(self, key: Any) -> int:
         is_number = isinstance(key, Number) and not isinstance(key, np.timedelta64)
@@ -107,14 +107,16 @@ class GroupIds:
             return int(key)
         return self.named.setdefault(key, _FIRST_NAMED + len(self.named))
 
+    def _is_reordered(self, columns: list[Any]) -> bool:
+        """Are these the stream's columns, in another order? The first that it is given become its own."""
+        self.columns = self.columns or columns
+        return columns != self.columns and set(columns) == set(self.columns)
+
     def _in_first_order(self, groups: Any) -> Any:
         """Named columns in the order of an earlier batch that had the same names. Other groups stay as they are."""
         headings = headings_of(groups)
         names = list(groups) if isinstance(groups, Mapping) else headings.names if headings else []
-        self._columns = self._columns or names
-        if names == self._columns or set(names) != set(self._columns):
-            return groups
-        return {name: groups[name] for name in self._columns}
+        return {name: groups[name] for name in self.columns} if self._is_reordered(names) else groups
 
     def ids(self, backend: Backend, groups: Any) -> Array:
         """Each row's id, on the backend. Missing keys form one group."""
@@ -141,10 +143,13 @@ class GroupIds:
         names = list(self.named)
         return [names[id - _FIRST_NAMED] if id < _FIRST_NAMED + len(names) else id for id in ids.tolist()]
 
-    def adopted(self, ids: np.ndarray, names: list[Label]) -> np.ndarray:
-        """The `ids` of another stream, whose named keys were `names`, as this one's."""
+    def adopted(self, ids: np.ndarray, names: list[Any], columns: list[Any]) -> np.ndarray:
+        """The `ids` of another stream, whose named keys were `names`, made of these `columns`, as this one's."""
         if not names:
             return ids
+        if self._is_reordered(columns):
+            places = [*map(columns.index, self.columns)]
+            names = [tuple(name[place] for place in places) if isinstance(name, tuple) else name for name in names]
         named, ids = ids < _FIRST_NAMED + len(names), ids.copy()
         ids[named] = np.array([self._id_of(name) for name in names])[ids[named] - _FIRST_NAMED]
         return ids

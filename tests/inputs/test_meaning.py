@@ -484,3 +484,14 @@ def test_scores_in_tables_and_columns_of_lists(hold):
 def test_what_cannot_be_held_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("route", ["window", "merge", "state"])
+def test_the_order_of_a_streams_columns_of_groups_outlasts_its_batches(route):
+    first, second = (Evaluator("accuracy", task="binary", window=2 if route == "window" else None) for _ in range(2))
+    first.update([1], [1], groups={"a": [1], "b": [2]})
+    if route != "merge":
+        second.load_state_dict(first.state_dict())
+    second.update([1], [0], groups={"b": [2], "a": [1]})
+    whole = first.merge(second) if route == "merge" else second
+    assert {key: group["accuracy"] for key, group in whole.report().groups.items()} == {(1, 2): 0.5}
