@@ -27,7 +27,7 @@ def locate(*arguments: Any) -> Backend:
     chosen: Backend = HOST
     for argument in arguments:
         kind = type(argument)
-        finder = FINDERS[kind] if kind in FINDERS else FINDERS.setdefault(kind, finder_for(argument))
+        finder = FINDERS[kind] if kind in FINDERS else finder_of(argument)  # which spares most calls
         if finder is None or (found := finder(argument)) is chosen:
             continue
         if chosen is HOST or _rank(found) > _rank(chosen):
@@ -44,7 +44,12 @@ def _rank(backend: Backend | ShardedBackend) -> tuple[bool, bool]:
     return backend.place != HOST.place, False
 
 
-def finder_for(argument: Any) -> Callable[[Any], Backend] | None:
+def finder_of(argument: Any) -> Callable[[Any], Backend] | None:
+    kind = type(argument)
+    return FINDERS[kind] if kind in FINDERS else FINDERS.setdefault(kind, _new_finder(argument))
+
+
+def _new_finder(argument: Any) -> Callable[[Any], Backend] | None:
     if hasattr(argument, "__dask_graph__"):
         return _unless_lazy
     if array_api_compat.is_torch_array(argument):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import HOST, Array, Backend, locate
-from gpueval.backends.locate import FINDERS
+from gpueval.backends.locate import finder_of
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to this
 _MOST_DENSE_BYTES = 4 << 30
@@ -29,8 +29,8 @@ def is_sparse(x: Any) -> bool:
 
 
 def is_device_array(x: Any) -> bool:
-    """Is `x` an array of a library other than NumPy? `locate` must have seen it."""
-    return FINDERS.get(type(x)) is not None and not hasattr(x, "__dask_graph__")
+    """Is `x` an array of a library other than NumPy?"""
+    return finder_of(x) is not None and not hasattr(x, "__dask_graph__")
 
 
 def host_array(name: str, x: Any) -> np.ndarray:

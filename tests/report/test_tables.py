@@ -4,19 +4,18 @@ import re
 import warnings
 from collections import Counter
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.metrics import f1_score
 
 import gpueval
 from gpueval import UndefinedMetricWarning, evaluate
-from gpueval.integrations import dask as on_dask
 from tests.report.test_showing import Page
 
+dd, pl = pytest.importorskip("dask.dataframe"), pytest.importorskip("polars")
+on_dask = pytest.importorskip("gpueval.integrations.dask")
 AGES = ["young", "middle", "old"]
 BY = ["old", "young", "middle", "old", None, "young", "old", "middle"]
 Y, SCORE = [1, 0, 1, 1, 0, 0, 0, 0], [0.9, 0.2, 0.4, 0.7, 0.1, 0.6, 0.3, 0.5]

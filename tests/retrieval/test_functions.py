@@ -5,7 +5,10 @@ from scipy import sparse
 
 import gpueval
 from gpueval import metrics as m
+from gpueval.backends.locate import FINDERS, locate
 from gpueval.backends.portable import queries as on_host
+from gpueval.inputs.predictions import Expected
+from gpueval.inputs.reader import read
 from tests.retrieval.oracles import FUNCTIONS, by_enumeration, by_trec_eval, matrix, mean_of, queries_of, shuffled
 
 
@@ -193,3 +196,13 @@ def test_a_sparse_relevance_outside_its_matrix_is_refused(on, item):
     gain = sparse.csr_array((np.ones(2), [0, item], [0, 1, 2]), shape=(2, 4))  # SciPy does not check this.
     with pytest.raises(ValueError, match=f"has 4 columns, but holds a value in column {item}"):
         m.ndcg_at_k(gain, on(np.ones((2, 4))), k=2)
+
+
+def test_the_backends_own_arrays_need_not_have_been_passed_before(on_cupy, monkeypatch):
+    """A program that holds only tensors never passes the CuPy arrays that they are read as."""
+    y_score = on_cupy(np.array([[0.9, 0.1]]))
+    backend = locate(y_score)
+    monkeypatch.delitem(FINDERS, type(y_score))
+    with backend:
+        (found,) = read(backend, Expected(("ranking",), "scores"), np.array([[1, 0]]), {"y_score": y_score})
+    assert found.rows.y_pred.data.ptr == y_score.data.ptr

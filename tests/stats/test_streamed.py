@@ -2,14 +2,17 @@
 
 import pickle
 
-import dask.array as da
 import numpy as np
 import pytest
 
 import gpueval
 from gpueval import Evaluator
-from gpueval.integrations import dask
 from tests.metrics.examples import WIDTHS, data
+
+
+def on_dask():
+    return pytest.importorskip("dask.array"), pytest.importorskip("gpueval.integrations.dask")
+
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some intervals")
 METRICS = {
@@ -53,6 +56,7 @@ def test_batches_give_the_intervals_of_all_the_rows(on, task, weighted):
 
 @pytest.mark.parametrize("task", METRICS)
 def test_partitions_give_the_intervals_of_all_the_rows(task):
+    da, dask = on_dask()
     y_true, y_pred, _, by = rows = rows_of(task)
     options = {"task": task, "metrics": METRICS[task], "confidence": 0.9}
     lazy = [da.from_array(x, chunks=(110, *x.shape[1:])) for x in rows]
@@ -86,11 +90,13 @@ def test_what_needs_the_rows_is_refused_by_name(task, name):
     message = f"intervals of '{name}' need all the rows"
     with pytest.raises(ValueError, match=message):
         Evaluator([name], task=task, num_classes=None if task == "regression" else 3, confidence=0.95)
+    da, dask = on_dask()
     with pytest.raises(ValueError, match=message):
         dask.evaluate(*map(da.from_array, rows_of(task)[:2]), task=task, metrics=[name], confidence=0.95)
 
 
 def test_a_default_report_of_dask_says_what_it_leaves_out():
+    da, dask = on_dask()
     y_true, y_pred = map(da.from_array, rows_of("regression")[:2])
     with pytest.warns(UserWarning, match="Paired tests need"), pytest.warns(UserWarning, match="'r2', 'explained_var"):
         report = dask.evaluate(y_true, {"a": y_pred, "b": y_pred + 1}, task="regression", confidence=0.95)

@@ -15,7 +15,6 @@ from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
 
 from gpueval.backends import HOST, locate
-from gpueval.backends.locate import FINDERS, finder_for
 from gpueval.evaluator import Evaluator
 from gpueval.inputs.arrays import numbers
 from gpueval.inputs.headings import headings_of
@@ -154,7 +153,6 @@ class MetricState:
         self._require_layout()
         y_true, y_pred, weight, mask, means = lax.stop_gradient(arrays)
         y_pred = lax.optimization_barrier(y_pred)  # XLA would compute it anew for each use, with other rounding.
-        FINDERS.setdefault(type(y_true), finder_for(y_true))  # so that the reader takes tracers for arrays
         found = read(backend, setup.evaluator._expected, y_true, {"y_pred": y_pred}, weight, mask=mask)
         if not found:
             return self
