@@ -78,6 +78,7 @@ def build(name: str, kind: str, interface: str, n: int) -> Contenders:
     task, make, kinds = FEATURES[name]
     y, p, weight = kinds[kind](*make(n))
     metric = resolve(name)
+    function = f"{metric.spec.name}_score"
     options = {"sample_weight": weight, **metric.options}
 
     def stream():
@@ -91,11 +92,11 @@ def build(name: str, kind: str, interface: str, n: int) -> Contenders:
         positive if task == "binary" and ("strings" in kind or kind in ("categoricals", "sparse label values")) else {}
     )
     ours = {
-        "function": partial(metric.row.function, y, p, **options),
+        "function": partial(getattr(gpueval.metrics, function), y, p, **options),
         "Evaluator": stream,
         "evaluate": lambda: gpueval.evaluate(y, p, task=task, metrics=[name], sample_weight=weight, **named)[name],
     }
-    theirs = partial(getattr(sklearn.metrics, metric.row.function.__name__), y, p, **options)
+    theirs = partial(getattr(sklearn.metrics, function), y, p, **options)
     return {"gpueval": ours[interface], "scikit-learn": theirs}
 
 
