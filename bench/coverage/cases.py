@@ -1,6 +1,7 @@
 """The cases: small samples, rare classes, scores near perfect, many classes, weights and clusters."""
 
 import gpueval
+from bench.coverage.grids import GRIDS
 from bench.coverage.populations import (
     class_scores,
     classes,
@@ -276,4 +277,5 @@ CASES = {
     "bootstrapped": BOOTSTRAPPED,
     "others": OTHERS,
     "differences": DIFFERENCES,
+    "grids": GRIDS,
 }

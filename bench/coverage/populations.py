@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import expit, ndtr, ndtri, stdtrit
 
 
 class Drawn(NamedTuple):
@@ -90,7 +90,12 @@ def class_scores(k: int, gap: float, multilabel: bool = False) -> Population:
 
 
 def values(errors: str = "normal", size: float = 0.5, size_b: float | None = None) -> Population:
-    shape = {"normal": lambda x: x, "lognormal": np.exp, "laplace": lambda x: x * np.abs(x) ** 0.4}[errors]
+    shape = {
+        "normal": lambda x: x,
+        "lognormal": np.exp,
+        "laplace": lambda x: -np.sign(x) * np.log(2 * ndtr(-np.abs(x))),
+        "student": lambda x: stdtrit(5, ndtr(x)),
+    }[errors]
 
     def draw(random: np.random.Generator, n: int) -> Drawn:
         signal = random.normal(size=n)

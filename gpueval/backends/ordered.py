@@ -67,12 +67,13 @@ class Ordered:
         raise NotImplementedError
 
     def sum(self, term: StepTerm) -> Mass:
-        to_host = self.backend.to_host
-        return np.add.reduce(self.map(lambda xp, steps: to_host(xp.sum(term(xp, steps), axis=-1))))
+        return self.sums(term)[0]
 
     def sums(self, *terms: StepTerm) -> list[Mass]:
-        """The `sum` of each term. A GPU takes them in one pass."""
-        return [self.sum(term) for term in terms]
+        """The sum of each term over the steps, which are made once for all of them."""
+        to_host = self.backend.to_host
+        runs = self.map(lambda xp, steps: [to_host(xp.sum(term(xp, steps), axis=-1)) for term in terms])
+        return list(np.add.reduce(runs)) if runs else [np.float64(0)] * len(terms)
 
     def max(self, term: StepTerm) -> Mass:
         to_host = self.backend.to_host
@@ -194,8 +195,8 @@ class Rescaled(Ordered):
 
         return rescaled
 
-    def sum(self, term: StepTerm) -> Mass:
-        return self.source.sum(self._of(term))
+    def sums(self, *terms: StepTerm) -> list[Mass]:
+        return self.source.sums(*map(self._of, terms))
 
     def max(self, term: StepTerm) -> Mass:
         return self.source.max(self._of(term))
@@ -260,8 +261,9 @@ class Segments(Ordered):
     def map(self, function: Callable[[Any, Steps], Result]) -> list[Result]:
         return self.backend.each(lambda steps: function(self.backend.xp, steps), [self.steps])
 
-    def sum(self, term: StepTerm) -> np.ndarray:
-        return self.backend.to_host(self.backend.bincount(self.group, self.n_groups, self.map(term)[0]))
+    def sums(self, *terms: StepTerm) -> list[Mass]:
+        backend = self.backend
+        return [backend.to_host(backend.bincount(self.group, self.n_groups, self.map(term)[0])) for term in terms]
 
     def max(self, term: StepTerm) -> np.ndarray:
         return self.backend.to_host(self.backend.binmax(self.group, self.n_groups, self.map(term)[0]))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gpueval.backends import Array, Rows
-from gpueval.backends.ordered import Mass, Steps
+from gpueval.backends.ordered import ROUNDING, Mass, Steps
 from gpueval.backends.portable.ops import Ops
 from gpueval.backends.portable.ranking import end_to_end
 from gpueval.inputs.predictions import Predictions
@@ -22,11 +22,21 @@ _MOST_TOGETHER = 1 << 25  # scores whose placements are found by one sort
 _ENOUGH_DF = 30
 
 
-def modelled_variance(sizes: np.ndarray) -> Callable[[float], float]:
-    """Hanley and McNeil's variance as Newcombe (2006) gives it, of the mean AUC of columns of these `sizes`."""
+def modelled_variance(sizes: np.ndarray, rarer_varies_more: bool) -> Callable[[float], float]:
+    """Hanley and McNeil's (1982) variance of the mean AUC of columns with these `sizes` of positives and negatives.
+
+    In their model one class is the more spread. Newcombe (2006) favours neither, by giving both the mean size. That is
+    too little where the rarer class is the more spread one, so there the sizes are kept.
+    """
     pairs = sizes.prod(axis=0) * sizes.shape[1] ** 2
-    alone, shared = float((1 / pairs).sum()), float((np.maximum(sizes.mean(axis=0) - 1, 0) / pairs).sum())
-    return lambda x: x * (1 - x) * (alone + shared * ((1 - x) / (2 - x) + x / (1 + x)))
+    others = np.maximum((np.sort(sizes, axis=0) if rarer_varies_more else [sizes.mean(axis=0)] * 2) - np.ones(1), 0)
+    alone, (few, many) = float((1 / pairs).sum()), (others / pairs).sum(axis=1).tolist()
+
+    def variance(x: float) -> float:
+        far = max(x, 1 - x)
+        return x * (1 - x) * (alone + few * (1 - far) / (2 - far) + many * far / (1 + far))
+
+    return variance
 
 
 def newcombe(auc: float, variance: Callable[[float], float], z: float) -> Ends:
@@ -57,7 +67,7 @@ class Auc(TwoSamples):
 
     def influences(self, rows: Predictions) -> Array:
         if self.sample.task.kind == "binary":
-            return Area(self.ordered, self.corrections[:, 0] * self._stretch).influences(rows.rows)
+            return self._area.influences(rows.rows)
         backend, ranking, masses = rows.backend, self.sample.summaries.ranking(), class_masses(self.sample.summaries)
         defined, most = masses.min(axis=0) > 0, max(min(backend.sort_values, _MOST_TOGETHER) // rows.size, 1)
         scales, total = self.corrections * self._stretch * defined / defined.sum(), 0.0
@@ -90,15 +100,33 @@ class Auc(TwoSamples):
         return xp.sum(xp.reshape(start + slope * above, (-1, width)), axis=1)
 
     @once
+    def _area(self) -> Area:
+        return Area(self.ordered, self.corrections[:, 0] * self._stretch)
+
+    @once
+    def _variances(self) -> list[float]:
+        return self._area.variances()
+
+    @once
+    def _rarer_varies_more(self) -> bool:
+        """Are the placements of a binary task's rarer class the more spread?"""
+        if self.sample.task.kind != "binary":
+            return False
+        spreads, rarer = self._variances * class_masses(self.sample.summaries)[:, 0], self.sizes.argmin()
+        return bool(spreads[rarer] > spreads[1 - rarer] * (1 + ROUNDING) + ROUNDING**2)
+
+    @once
     def _std_error(self) -> float:
         if self.sample.is_plain and self.sample.task.kind == "binary":
-            return math.sqrt(Area(self.ordered, self.corrections[:, 0] * self._stretch).variance())
+            return math.sqrt(sum(self._variances))
         return self.spread.std_error
 
     @once
     def _modelled(self) -> tuple[float, Callable[[float], float]]:
         """The AUC, and the variance that any AUC would have."""
-        variance = modelled_variance(self.sizes[:, self.sizes.all(axis=0)] / self.design_effect)
+        variance = modelled_variance(
+            self.sizes[:, self.sizes.all(axis=0)] / self.design_effect, self._rarer_varies_more
+        )
         return min(float(self.value - self.bounds[0]) / self._stretch, 1.0), variance
 
     def paired_spread(self, other: Estimate, rows: Predictions, other_rows: Predictions) -> Spread:
@@ -109,8 +137,10 @@ class Auc(TwoSamples):
             return found
         a, b = self._std_error, other._std_error
         alike = np.clip((a * a + b * b - found.std_error**2) / (2 * a * b), -1, 1) if a * b else 0.0
-        auc, variance = (self._modelled[0] + other._modelled[0]) / 2, self._modelled[1]
-        return found._replace(modelled=self._stretch * math.sqrt(2 * (1 - alike) * variance(auc)))
+        auc = (self._modelled[0] + other._modelled[0]) / 2
+        variance = self._modelled[1](auc) + other._modelled[1](auc)
+        df = 2 * (float(self.sizes.min(axis=0).sum()) - 1)  # both models' rarer classes have told how alike they are
+        return found._replace(modelled=(self._stretch * math.sqrt((1 - alike) * variance), df))
 
     def ends(self) -> tuple[Ends, Mass]:
         sample, low = self.sample, self.bounds[0]

@@ -34,14 +34,13 @@ class Area:
     def _of_negative(self, xp: Ops, steps: Steps) -> Array:
         return ((steps.tp + steps.tp_before) - 2 * self.p * self.auc) * self.scales[1]
 
-    def variance(self) -> float:
-        """The sum of the squared influences, for weights that are frequencies."""
-
-        def squares(xp: Ops, steps: Steps) -> Array:
-            positives = self._of_positive(xp, steps) ** 2 * (steps.tp - steps.tp_before)
-            return positives + self._of_negative(xp, steps) ** 2 * (steps.fp - steps.fp_before)
-
-        return float(self.ordered.sum(squares))
+    def variances(self) -> list[float]:
+        """The sums of the positives' and of the negatives' squared influences, for weights that are frequencies."""
+        found = self.ordered.sums(
+            lambda xp, steps: self._of_positive(xp, steps) ** 2 * (steps.tp - steps.tp_before),
+            lambda xp, steps: self._of_negative(xp, steps) ** 2 * (steps.fp - steps.fp_before),
+        )
+        return [*map(float, found)]
 
     def influences(self, rows: Rows) -> Array:
         """That of each of the rows that were ranked, in their own order."""
@@ -69,7 +68,7 @@ class DeLong(Area):
 
     def interval(self, low: float) -> Interval:
         """That of the AUC stretched over low..1."""
-        std_error = math.sqrt(self.variance()) if min(self.p, self.n) > 1 else math.nan
+        std_error = math.sqrt(sum(self.variances())) if min(self.p, self.n) > 1 else math.nan
         ends = low + (1 - low) * self._around(self.auc, std_error).clip(0, 1)
         return Interval._make([*ends.tolist(), std_error * (1 - low), "delong"])
 

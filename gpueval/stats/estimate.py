@@ -33,7 +33,7 @@ class Sample:
         self.task, self.table = summaries.task, cache(summaries.table)
         self.sampling = design.weight_type == "sampling"
         self.clusters = len(rows.keys["clusters"].classes) if rows and "clusters" in rows.keys else 0
-        self.drawn_tables: dict[Hashable, list[tuple[np.ndarray, np.ndarray]]] = {}  # which its metrics share
+        self.drawn_tables: dict[Hashable, list[list[np.ndarray]]] = {}  # which its metrics share
         self.is_plain = not (self.sampling or self.clusters)
 
     def bounds(self, key: str) -> Bounds:

@@ -6,7 +6,8 @@ from gpueval.checks import quietly
 from gpueval.specs.metric_set import MetricSet
 from gpueval.stats.auc import Auc
 from gpueval.stats.calibration import Calibration
-from gpueval.stats.counts import Cells, Dirichlet, Proportion
+from gpueval.stats.cells import Cells
+from gpueval.stats.counts import Dirichlet, Proportion
 from gpueval.stats.estimate import Estimate
 from gpueval.stats.means import Means, products_for
 from gpueval.stats.ranks import AveragePrecision, Ks, Median

@@ -44,17 +44,14 @@ def table_of(sample: Sample, key: str, recipe: TableRecipe) -> np.ndarray:
 
 
 class Tables:
-    """The tables that one of a sample's formulas reads."""
+    """The tables that one of a sample's formulas reads. With `tallies`, those stand in for even a small matrix."""
 
-    def __init__(self, sample: Sample, key: str) -> None:
-        self.sample, self.formula, self.plan = (
-            sample,
-            sample.metrics.formulas[key],
-            copy.copy(sample.metrics.plan_of(key)),
-        )
+    def __init__(self, sample: Sample, key: str, *, tallies: bool = False) -> None:
+        self.sample, self.formula = sample, sample.metrics.formulas[key]
+        self.plan = copy.copy(sample.metrics.plan_of(key))
         self.recipes: dict[str, TableRecipe] = dict(self.plan.recipes)  # type: ignore[arg-type]
         if "confusion" in self.recipes:
-            is_matrix = self.plan.asks_for_matrix or sample.task.width <= _MOST_FOR_MATRIX
+            is_matrix = self.plan.asks_for_matrix or (sample.task.width <= _MOST_FOR_MATRIX and not tallies)
             self.recipes["confusion"] = ConfusionRecipe(sample.task, is_matrix)
         self.plan.recipes = dict(self.recipes)
         self.tables = {name: table_of(sample, name, recipe) for name, recipe in self.recipes.items()}

@@ -62,9 +62,8 @@ def minus(a: "Estimate", b: "Estimate", spread: Spread, element: tuple[int, ...]
         spread, bias = spread._replace(std_error=_squared_and_added(a, b, element) or tie or math.ulp(0)), (0.0, 0.0)
     low, high, statistic, p_value = t_test(difference, spread, a.level, bias)
     if spread.modelled:
-        margin = reach(a.level) * spread.modelled
-        low, high = min(low, difference - margin), max(high, difference + margin)
-        p_value = max(p_value, math.erfc(abs(difference) / spread.modelled / math.sqrt(2)))
+        also = t_test(difference, Spread(*spread.modelled, spread.units), a.level)
+        low, high, p_value = np.fmin(low, also[0]), np.fmax(high, also[1]), float(np.fmax(p_value, also[3]))
     most = a.bounds[1] - a.bounds[0]
     return [difference, float(np.maximum(low, -most)), float(np.minimum(high, most)), statistic, p_value]
 

@@ -21,7 +21,7 @@ class Spread(NamedTuple):
     std_error: float
     df: float  # of the t distribution to use
     units: float  # the independent rows or clusters
-    modelled: float = 0.0  # a second standard error, from a model, whose normal test must also be passed
+    modelled: tuple[float, float] | None = None  # the first two again, from a model, whose test must also be passed
 
 
 def of_powers(units: float, sums: Sequence[float], sizes: Sequence[float] | None = None) -> Spread:

@@ -72,8 +72,8 @@ class _Segment(Ordered):
         ones = np.ones(len(self.source.positives))
         return lambda xp, steps: term(xp, steps._replace(beside=lambda value: steps.beside(value * ones)))
 
-    def sum(self, term: StepTerm) -> Mass:
-        return self.source.sum(self._for_all(term))[self.place]
+    def sums(self, *terms: StepTerm) -> list[Mass]:
+        return [each[self.place] for each in self.source.sums(*map(self._for_all, terms))]
 
     def max(self, term: StepTerm) -> Mass:
         return self.source.max(self._for_all(term))[self.place]

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import gpueval
+from bench.coverage import established
 from bench.coverage.cases import CASES
-from bench.coverage.populations import clustered, scores
+from bench.coverage.populations import classes, clustered, labels, scores
 from bench.coverage.simulation import Case
 
 QUICK = [case for cases in CASES.values() for case in cases if case.quick]
@@ -19,6 +20,21 @@ def test_an_interval_holds_the_truth_or_says_that_it_may_not(case):
         assert found.flagged > 0.5
     else:
         assert found.flagged < 0.05
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("F1 near 1", "f1", labels(0.04, 0.99, 0.9995), 500, beside=established.dirichlet("f1")),
+        Case("spread positives", "roc_auc", scores(0.04, 0.9, 2.5), 500, beside=established.delong_and_newcombe),
+        Case("a long tail", "f1_macro", classes(100, 0.8, 1), 1000, beside=established.bootstrap_less_bias),
+    ],
+    ids=lambda case: case.name,
+)
+def test_an_interval_holds_where_the_established_one_does_not_and_is_little_wider(case):
+    found = case.simulate(120 if case.metric == "f1_macro" else 500, truth_from=500_000)
+    coverage, width = found.established
+    assert coverage < 0.92 <= found.coverage and found.width <= 1.25 * width
 
 
 @pytest.mark.parametrize(("method", "paired"), [("delong", False), ("delong", True), ("bootstrap", False)])

@@ -43,7 +43,7 @@ def test_each_class_gets_its_own_interval():
 
 def test_f1_follows_from_the_beta_distribution():
     found = confidence_interval("f1", [1] * 20 + [0] * 80, [1] * 18 + [0] * 77 + [1] * 5)
-    jaccard = stats.beta(18.5, 8).ppf([0.025, 0.975])
+    jaccard = np.array([stats.beta(18.5, 8).ppf(0.025), stats.beta(18, 7).ppf(0.975)])  # with and without half rows
     assert found[1:3] == pytest.approx(2 * jaccard / (1 + jaccard), abs=0.006)
 
 
@@ -52,12 +52,17 @@ def test_the_median_lies_between_order_statistics(on):
     assert confidence_interval("median_absolute_error", on(errors), on(0 * errors))[:3] == (50.5, 40, 61)
 
 
-def test_the_auc_takes_the_outer_ends():
-    found, delong = (confidence_interval("roc_auc", Y, SCORE, method=x) for x in ("auto", "delong"))
-    auc, p, n = delong.estimate, Y.sum(), (1 - Y).sum()
+@pytest.mark.parametrize("spread", [0.3, 3])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_the_auc_takes_the_outer_ends(on, spread, mirrored):
+    y_true, p, n = np.arange(200) < 25, 25, 175
+    score = np.random.default_rng(0).normal(2 * y_true, np.where(y_true, spread, 1))
+    rows = (on(~y_true), on(-score)) if mirrored else (on(y_true), on(score))
+    found, delong = (confidence_interval("roc_auc", *rows, method=x, raw_scores=True) for x in ("auto", "delong"))
+    auc, x = delong.estimate, np.linspace(0, 1, 1_000_001)
     logit = math.log(auc / (1 - auc)) + np.array([-Z, Z]) * delong.std_error / (auc * (1 - auc))
-    x = np.linspace(0, 1, 1_000_001)
-    variance = x * (1 - x) * (1 + ((p + n) / 2 - 1) * ((1 - x) / (2 - x) + x / (1 + x))) / (p * n)
+    p_less_1, n_less_1 = (p - 1, n - 1) if spread > 1 else [(p + n) / 2 - 1] * 2  # Hanley and McNeil's; Newcombe's
+    variance = x * (1 - x) * (1 + p_less_1 * (1 - x) / (2 - x) + n_less_1 * x / (1 + x)) / (p * n)
     inside = [*x[(x - auc) ** 2 <= Z * Z * variance][[0, -1]], *1 / (1 + np.exp(-logit))]
     assert found[1:4] == pytest.approx((min(inside), max(inside), delong.std_error), abs=2e-6)
 
@@ -167,6 +172,17 @@ def test_where_no_method_works_the_result_and_the_report_say_so():
     assert [x.reliable for x in report.intervals.values()] == [False, False, True]
     assert "Unreliable for rmse: heavy tails" in " ".join(repr(report).split())
     assert report.to_pandas().method[0] == "delta, unreliable: heavy tails"
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_an_average_that_rests_on_classes_of_one_row_says_so(multilabel):
+    y_true = np.concatenate([np.arange(1000) % 20, np.arange(20, 40)])
+    y_pred = np.where(np.arange(1020) % 7, y_true, y_true // 2)
+    rows = [np.eye(40, dtype=int)[x] if multilabel else x for x in (y_true, y_pred)]
+    with pytest.warns(UserWarning, match="f1_macro is unreliable.*many classes have one row or none"):
+        assert not confidence_interval("f1_macro", *rows).reliable
+    assert all(confidence_interval(name, *rows).reliable for name in ("f1_micro", "f1_weighted"))
+    assert confidence_interval("f1_macro", *(x[:1002] for x in rows)).reliable
 
 
 @pytest.mark.parametrize("method", ["auto", "bootstrap"])

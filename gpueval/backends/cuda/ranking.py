@@ -171,9 +171,6 @@ class Keyed(Ordered):
     def _of_segments(self, results: np.ndarray) -> np.ndarray:
         return results[:, 0] if self.n_segments is None else results
 
-    def sum(self, term: StepTerm) -> Mass:
-        return self.sums(term)[0]
-
     def sums(self, *terms: StepTerm) -> list[Mass]:
         return list(self._of_segments(self._walk(terms, [])))
 

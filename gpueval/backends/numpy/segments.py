@@ -103,8 +103,8 @@ class PackedSegments(Ordered):
 
         return self._by_segment(of_block, empty)
 
-    def sum(self, term: StepTerm) -> np.ndarray:
-        return self._reduced(term, np.add, 0.0)
+    def sums(self, *terms: StepTerm) -> list[Mass]:
+        return [self._reduced(term, np.add, 0.0) for term in terms]
 
     def max(self, term: StepTerm) -> np.ndarray:
         return self._reduced(term, np.maximum, -np.inf)

@@ -109,8 +109,8 @@ class RangedGroups(_InRanges):
             result[places] = between(result[places], values)
         return result
 
-    def sum(self, term: StepTerm) -> np.ndarray:
-        return self._reduced(term, "sum", np.add, 0.0)
+    def sums(self, *terms: StepTerm) -> list[Mass]:
+        return [self._reduced(term, "sum", np.add, 0.0) for term in terms]
 
     def max(self, term: StepTerm) -> np.ndarray:
         return self._reduced(term, "max", np.maximum, -np.inf)
