@@ -57,7 +57,7 @@ GRIDS = [
             truth=auc,
             beside=established.delong_and_newcombe,
         )
-        for auc, (m, n), spread in product((0.7, 0.8, 0.9, 0.95, 0.99), _POSITIVES, (1, 2.5))
+        for auc, (m, n), spread in product((0.7, 0.8, 0.9, 0.95, 0.99), [(3, 100), *_POSITIVES], (1, 2.5))
     ),
     *(
         Case(f"AP at AUC {auc}, {m}/{n}", "average_precision", scores(m / n, auc), n, beside=established.boyd)

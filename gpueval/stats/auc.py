@@ -16,7 +16,7 @@ from gpueval.stats.delong import Area
 from gpueval.stats.ends import Ends, bisect, on_open_scale, outer, reach
 from gpueval.stats.estimate import Estimate
 from gpueval.stats.ranks import TwoSamples, class_masses
-from gpueval.stats.spread import Spread
+from gpueval.stats.spread import Spread, welch_df
 
 _MOST_TOGETHER = 1 << 25  # scores whose placements are found by one sort
 _ENOUGH_DF = 30
@@ -146,5 +146,7 @@ class Auc(TwoSamples):
         sample, low = self.sample, self.bounds[0]
         least, greatest = (low + self._stretch * end for end in newcombe(*self._modelled, reach(self.level)))
         df = sample.df if sample.task.kind == "binary" else self.spread.df
+        if self._rarer_varies_more:  # few rows carry the variance
+            df = min(df, welch_df(self._variances, self.sizes[:, 0].tolist()))
         by_logit = on_open_scale(self.value, reach(self.level, df) * self._std_error, self.bounds)
         return outer((least, greatest), by_logit), self._std_error

@@ -60,7 +60,9 @@ def test_the_auc_takes_the_outer_ends(on, spread, mirrored):
     rows = (on(~y_true), on(-score)) if mirrored else (on(y_true), on(score))
     found, delong = (confidence_interval("roc_auc", *rows, method=x, raw_scores=True) for x in ("auto", "delong"))
     auc, x = delong.estimate, np.linspace(0, 1, 1_000_001)
-    logit = math.log(auc / (1 - auc)) + np.array([-Z, Z]) * delong.std_error / (auc * (1 - auc))
+    wins = score[y_true, None] > score[~y_true]
+    t = stats.t.ppf(0.975, stats.ttest_ind(wins.mean(1), wins.mean(0), equal_var=False).df) if spread > 1 else Z
+    logit = math.log(auc / (1 - auc)) + np.array([-t, t]) * delong.std_error / (auc * (1 - auc))
     p_less_1, n_less_1 = (p - 1, n - 1) if spread > 1 else [(p + n) / 2 - 1] * 2  # Hanley and McNeil's; Newcombe's
     variance = x * (1 - x) * (1 + p_less_1 * (1 - x) / (2 - x) + n_less_1 * x / (1 + x)) / (p * n)
     inside = [*x[(x - auc) ** 2 <= Z * Z * variance][[0, -1]], *1 / (1 + np.exp(-logit))]
