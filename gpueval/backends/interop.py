@@ -76,6 +76,12 @@ def _why_unreadable(torch: Any, tensor: Any) -> str:
 
 
 def _torch_to_numpy(torch: Any, tensor: Any) -> np.ndarray:
+    if type(tensor) is torch.Tensor and tensor.is_cpu and tensor.dtype is not torch.bfloat16:
+        try:  # Torch itself refuses nearly all that is not plain, and does so sooner than it can be asked.
+            if tensor.data_ptr():
+                return (tensor.detach() if tensor.requires_grad else tensor).numpy()
+        except (RuntimeError, TypeError):
+            pass
     tensor = plain_tensor(tensor)
     dtype = tensor.dtype
     if dtype is torch.bfloat16:
@@ -84,7 +90,7 @@ def _torch_to_numpy(torch: Any, tensor: Any) -> np.ndarray:
         return tensor.view(torch.int16).numpy(force=True).view(ml_dtypes.bfloat16)
     if dtype.is_floating_point and dtype.itemsize == 1:
         tensor = tensor.float()
-    return tensor.numpy() if tensor.is_cpu else tensor.numpy(force=True)
+    return tensor.numpy(force=True)
 
 
 def numpy_to_torch(x: np.ndarray, device: Any) -> Any:

@@ -51,7 +51,7 @@ def finder_of(argument: Any) -> Callable[[Any], Backend] | None:
 
 def _new_finder(argument: Any) -> Callable[[Any], Backend] | None:
     if hasattr(argument, "__dask_graph__"):
-        return _unless_lazy
+        return unless_lazy
     if array_api_compat.is_torch_array(argument):
         return lambda tensor: _for_torch(tensor.device)
     if array_api_compat.is_cupy_array(argument):
@@ -72,7 +72,7 @@ def _refuse_tracer(tracer: object) -> Backend:
     )
 
 
-def _unless_lazy(collection: Any) -> Backend:
+def unless_lazy(collection: Any) -> Backend:
     if collection.__dask_graph__() is not None:  # None is an xarray that is in memory
         raise ValueError(
             "A Dask collection would have to be gathered onto this machine. "

@@ -73,7 +73,7 @@ class Ordered:
         """The sum of each term over the steps, which are made once for all of them."""
         to_host = self.backend.to_host
         runs = self.map(lambda xp, steps: [to_host(xp.sum(term(xp, steps), axis=-1)) for term in terms])
-        return list(np.add.reduce(runs)) if runs else [np.float64(0)] * len(terms)
+        return list(np.add.reduce(runs or [[np.zeros(())] * len(terms)]))
 
     def max(self, term: StepTerm) -> Mass:
         to_host = self.backend.to_host

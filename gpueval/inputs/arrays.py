@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpueval.backends import HOST, Array, Backend, locate
-from gpueval.backends.locate import finder_of
+from gpueval.backends.locate import finder_of, unless_lazy
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to this
 _MOST_DENSE_BYTES = 4 << 30
@@ -30,7 +30,7 @@ def is_sparse(x: Any) -> bool:
 
 def is_device_array(x: Any) -> bool:
     """Is `x` an array of a library other than NumPy?"""
-    return finder_of(x) is not None and not hasattr(x, "__dask_graph__")
+    return finder_of(x) not in (None, unless_lazy)
 
 
 def host_array(name: str, x: Any) -> np.ndarray:

@@ -15,12 +15,14 @@ from gpueval.backends import HOST, Backend, Rows
 from gpueval.inputs.arrays import is_device_array
 from gpueval.inputs.calls import Call, with_classes
 from gpueval.inputs.classes import FEW_ROWS
-from gpueval.inputs.predictions import Argument, Expected, Predictions
+from gpueval.inputs.predictions import NO_KEYS, Argument, Expected, Predictions
 from gpueval.inputs.reader import convert, lined_up
 from gpueval.inputs.task import Task
 
 _MOST_LAYOUTS = 4096
 _SIZES = (0, 1, FEW_ROWS)
+_BOTH_NUMPY = (np.ndarray, np.ndarray)
+_made = tuple.__new__  # a named tuple from all of its fields, in a third of its constructor's time
 
 
 class _Known(NamedTuple):
@@ -47,18 +49,23 @@ class _Known(NamedTuple):
 _known: dict[Hashable, _Known] = {}
 
 
-def _layout(x: Any, y_true: Any) -> tuple[Any, ...] | None:
-    """None unless `x` is an array of numbers that a backend takes as it is, with as many rows as `y_true`.
+def _layout(y_true: Any, other: Any) -> tuple[Any, ...] | None:
+    """None unless both are arrays, with as many rows as each other.
 
     The reader tells apart only no rows, one, a few and many. So a new batch size is seldom a new layout.
     """
-    if type(x) is np.ndarray:
-        is_plain = x.dtype.kind in "biuf" and x.itemsize <= 8
-    else:
-        is_plain = is_device_array(x) and not getattr(x, "is_nested", False)
-    if not (is_plain and (shape := x.shape) and (x is y_true or shape[0] == y_true.shape[0])):
+    kinds = type(y_true), type(other)
+    if kinds != _BOTH_NUMPY and not (_is_array(y_true) and _is_array(other)):
         return None
-    return type(x), x.dtype, bisect_left(_SIZES, shape[0]), len(shape) > 1 and shape[1:]
+    shape, others = y_true.shape, other.shape
+    if not (shape and others and shape[0] == others[0]):
+        return None
+    tails = len(shape) + len(others) > 2 and (shape[1:], others[1:])
+    return kinds, y_true.dtype, other.dtype, bisect_left(_SIZES, shape[0]), tails
+
+
+def _is_array(x: Any) -> bool:
+    return type(x) is np.ndarray or (is_device_array(x) and not getattr(x, "is_nested", False))
 
 
 def _as_array(expected: Expected, name: str, x: Any, is_truth: bool) -> Any:
@@ -82,16 +89,15 @@ def read_one(
     headings: list[Any] | None = None,
 ) -> Predictions:
     """As `read`. An empty batch gives None."""
-    truth = _layout(y_true, y_true)
-    if not (predicted := truth and _layout(y_pred, y_true)):
+    if not (layout := _layout(y_true, y_pred)):
         y_true = _as_array(expected, expected.names[0], y_true, True)
         y_pred = _as_array(expected, expected.names[1], y_pred, False)
-        predicted = (truth := _layout(y_true, y_true)) and _layout(y_pred, y_true)
+        layout = _layout(y_true, y_pred)
     key = known = None
-    if predicted and labels is group is None and pos_label in (None, 1):
-        weights, masks = weight is None or _layout(weight, y_true), mask is None or _layout(mask, y_true)
+    if layout and labels is group is None and pos_label in (None, 1):
+        weights, masks = weight is None or _layout(y_true, weight), mask is None or _layout(y_true, mask)
         if weights and masks:
-            known = _known.get(key := (expected, truth, predicted, weights, masks, pos_label is None))
+            known = _known.get(key := (expected, layout, weights, masks, pos_label is None))
     if known is None:
         models = {expected.names[1]: y_pred}
         if not (call := lined_up(backend, expected, y_true, models, weight, labels, pos_label, mask, group, headings)):
@@ -101,28 +107,29 @@ def read_one(
             _remember(key, call, found, y_true, y_pred, weight, mask)
         return found
 
+    true_is_column, predicted_is_column, rest, _, _, task, classes, is_range, guessed = known
     y_true, y_pred = backend.asarray(y_true), backend.asarray(y_pred)
-    rows = Rows._make(
-        (
-            y_true[..., 0] if known.true_is_column else y_true,
-            y_pred[..., 0] if known.predicted_is_column else y_pred,
-            None if weight is None else backend.asarray(weight),
-            None if mask is None else backend.asarray(mask),
-            *known.rest,
-        )
+    arrays = (
+        y_true[..., 0] if true_is_column else y_true,
+        y_pred[..., 0] if predicted_is_column else y_pred,
+        None if weight is None else backend.asarray(weight),
+        None if mask is None else backend.asarray(mask),
     )
-    if known.task is None:
+    rows = _made(Rows, arrays + rest)
+    if task is None:
         return known.with_classes(backend, expected, rows, pos_label, True)
-    retry = partial(known.with_classes, backend, expected, rows, pos_label, False) if known.guessed else None
-    return Predictions(backend, known.task, known.classes, rows, headings, known.is_range, retry)
+    retry = partial(_Known.with_classes, known, backend, expected, rows, pos_label, False) if guessed else None
+    return _made(Predictions, (backend, task, classes, rows, headings, is_range, retry, False, NO_KEYS))
 
 
 def _remember(key: Hashable, call: Call, found: Predictions, y_true: Any, y_pred: Any, weight: Any, mask: Any) -> None:
     """Only rows that are the caller's own arrays, less any last axis of length 1, can be made again."""
     (rows,) = call.rows
     pairs = (rows.y_true.shape, y_true.shape), (rows.y_pred.shape, y_pred.shape)
+    on_host = [x for x in (y_true, y_pred, weight, mask) if type(x) is np.ndarray]
     if (
-        all(given in (own, (*own, 1)) for own, given in pairs)
+        all(x.dtype.kind in "biuf" and x.itemsize <= 8 for x in on_host)  # which a backend takes as they are
+        and all(given in (own, (*own, 1)) for own, given in pairs)
         and all(
             x is None or (own is not None and x.shape == own.shape)
             for x, own in ((weight, rows.weight), (mask, rows.mask))

@@ -22,6 +22,7 @@ PositiveRule = Literal[
     "greater of both",  # the same, but one class alone could be either, and is refused
     "greater number",  # the same, but text needs `pos_label`
 ]
+NO_KEYS: Mapping[str, Encoded] = MappingProxyType({})
 
 
 class Expected(NamedTuple):
@@ -70,7 +71,7 @@ class Predictions(NamedTuple):
     is_range: bool = False  # are `classes` a range of integers around the labels, of which some may not occur?
     without_guess: Callable[[], Predictions] | None = None  # the same rows, if a label shows `classes` to be wrong
     by_layout: bool = False  # did the arguments' shapes and dtypes alone decide all this?
-    keys: Mapping[str, Encoded] = MappingProxyType({})  # the rows' "by", "groups" and "clusters"
+    keys: Mapping[str, Encoded] = NO_KEYS  # the rows' "by", "groups" and "clusters"
 
     @property
     def size(self) -> int:

@@ -13,8 +13,8 @@ from gpueval.summaries.ranking import Ranking
 from gpueval.summaries.source import Summaries
 
 Area = Callable[[Ordered], Mass]
-ONE_CLASS = "{} is undefined when only one class occurs, and is given as NaN."
-NO_POSITIVES = "{} is undefined when no row is positive, and is given as NaN."
+ONE_CLASS = " is undefined when only one class occurs, and is given as NaN."
+NO_POSITIVES = " is undefined when no row is positive, and is given as NaN."
 
 
 def _share(ordered: Ordered, part: Mass, whole: Mass, message: str) -> Mass:
@@ -24,7 +24,7 @@ def _share(ordered: Ordered, part: Mass, whole: Mass, message: str) -> Mass:
 
 def per_pair(ordered: Ordered, mass: Mass, name: str) -> Mass:
     """`mass` as a share of the (positive, negative) pairs."""
-    return _share(ordered, mass, 1.0 * ordered.positives * ordered.negatives, ONE_CLASS.format(name))
+    return _share(ordered, mass, 1.0 * ordered.positives * ordered.negatives, name + ONE_CLASS)
 
 
 def area_under_roc(ordered: Ordered) -> Mass:
@@ -52,7 +52,7 @@ def precision_at(xp: Any, tp: Array, fp: Array) -> Array:
 
 def area_under_precision(ordered: Ordered) -> Mass:
     area = ordered.sum(lambda xp, steps: (steps.tp - steps.tp_before) * precision_at(xp, steps.tp, steps.fp))
-    return _share(ordered, area, ordered.positives, NO_POSITIVES.format("Average precision"))
+    return _share(ordered, area, ordered.positives, "Average precision" + NO_POSITIVES)
 
 
 def widest_gap(ordered: Ordered, corners: bool = False) -> Mass:
@@ -119,7 +119,7 @@ def one_against_one(ranking: Ranking, average: str | None) -> Mass:
         share = mass / mass.sum(axis=-1, keepdims=True)
         by_other = ranking.against_rest().each(_without_warning(area_under_roc)) * (1 - share)
         total, count = np.nansum(share * sums + by_other, axis=-1), 2.0 * (classes - 1).clip(0)
-    return np.minimum(ratio(total, count, ONE_CLASS.format("The AUC")), 1.0)
+    return np.minimum(ratio(total, count, "The AUC" + ONE_CLASS), 1.0)
 
 
 def highest_tpr(ordered: Ordered, fpr: float, optimistic: bool = False) -> Mass:

@@ -21,7 +21,7 @@ def ratio(numerator: Any, denominator: Any, message: str | None, fill: float = m
         undefined, quotient = True, numerator * math.nan
     else:
         undefined, quotient = denominator == 0, numerator / denominator
-        if not (undefined.any() if xp is np else xp.any(undefined)):
+        if not (np.count_nonzero(undefined) if xp is np else xp.any(undefined)):
             return quotient
     if message:
         warn(message)
@@ -33,8 +33,6 @@ def counts_of(confusion: Confusion, labels: Any) -> Counts:
     xp, places = confusion.xp, positions(label_list("labels", labels), list(confusion.classes))
     if confusion.multilabel and (places < 0).any():
         raise ValueError(f"labels must be column numbers in 0..{len(confusion.classes) - 1}; got {listed(labels)}.")
-    if len(places) == 1 and places[0] >= 0:
-        return Counts(*(mass[..., int(places[0]) : int(places[0]) + 1] for mass in confusion.counts))
     index = xp.asarray(places % (len(confusion.classes) + 1), device=confusion.actual.device)
     none = xp.zeros_like(confusion.total)[..., None]
     absent = (none, none, none, confusion.total[..., None])

@@ -30,11 +30,12 @@ class Ratio(NamedTuple):
     below: tuple[float, ...]
 
     def parts(self, counts: tuple[Array, ...]) -> tuple[Array, Array]:
-        above, below = (
-            [mass if factor == 1 else factor * mass for factor, mass in zip(factors, counts, strict=True) if factor]
-            for factors in (self.above, self.below)
-        )
-        return above[0], sum(below[1:], below[0])
+        return _combined(self.above, counts), _combined(self.below, counts)
+
+
+def _combined(factors: tuple[float, ...], counts: tuple[Array, ...]) -> Array:
+    parts = [mass if factor == 1 else factor * mass for factor, mass in zip(factors, counts, strict=True) if factor]
+    return sum(parts[1:], parts[0])
 
 
 PRECISION = Ratio("precision", "predicted positives", (1, 0, 0, 0), (1, 1, 0, 0))
@@ -89,9 +90,14 @@ def counts_to_average(
 ) -> tuple[Counts, Array]:
     """The counts of the classes, and a 0/1 mask of those that the average takes (None for all).
 
-    Unless `labels` lists it, a class that has no mass in the truth or the predictions is left out.
+    With "binary" they are the positive class's, with no axis of classes. Unless `labels` lists it, a class that has no
+    mass in the truth or the predictions is left out.
     """
-    labels = [_positive(summaries, confusion, pos_label)] if average == "binary" else labels
+    if average == "binary":
+        positive, classes = _positive(summaries, confusion, pos_label), confusion.classes
+        occurs = positive in classes
+        counts, place = (confusion.counts, classes.index(positive)) if occurs else (counts_of(confusion, [positive]), 0)
+        return Counts._make([mass[place] if mass.ndim == 1 else mass[..., place] for mass in counts]), None
     if labels is not None:
         return counts_of(confusion, labels), None
     if average is None or confusion.all_occur:
@@ -120,10 +126,12 @@ def _over_classes(of: Ratio, xp: Any, counts: Counts, taken: Array, average: str
 
 def averaged(xp: Any, values: Array, counts: Counts, taken: Array, average: str | None) -> Array:
     """From a value for each class; or with "binary" and "micro", from the only one."""
-    if average is None:
+    if average in (None, "binary"):
         return values
-    if average in ("binary", "micro"):
+    if average == "micro":
         return values[..., 0]
+    if average == "macro" and taken is None and values.ndim == 1 and not math.isnan(total := values.sum()):
+        return total / values.shape[0]
     evenly = weighted_mean(xp, values, xp.ones_like(values) if taken is None else taken)
     if average == "macro":
         return evenly

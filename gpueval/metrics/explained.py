@@ -4,6 +4,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from gpueval.backends.numpy.ops import greatest, least
 from gpueval.checks import warn
 from gpueval.inputs.task import REGRESSION
 from gpueval.metrics.averaging import over_outputs
@@ -26,16 +27,16 @@ TARGET_SPREAD = Term(target, kind="spread")
 def explained(loss: Moment, null: np.ndarray, force_finite: bool = True, least_rows: int = 2) -> np.ndarray:
     """For each output, the share of the `null` model's total loss that is removed."""
     share = 1 - loss.value / null
-    if force_finite and not null.all():
+    if force_finite and np.count_nonzero(null) < null.size:
         share = np.where(null == 0, loss.value == 0, share)
-    if (too_few := loss.rows < least_rows).any():
+    if np.count_nonzero(too_few := loss.rows < least_rows):
         warn("A share of explained loss is undefined for fewer than two rows, and is given as NaN.")
         return np.where(too_few, np.nan, share)
     return share
 
 
 def require_squares_to_fit(name: str, spread: Moment) -> None:
-    if ((spread.value >= 1e-280) & (spread.value < np.inf)).all():
+    if spread.value.size and least(spread.value) >= 1e-280 and greatest(spread.value) < np.inf:
         return
     size = abs(spread.pivot) + abs(spread.offset)
     vanished = (spread.value < 1e-280) & (size > 0) & (size < 1e-140)

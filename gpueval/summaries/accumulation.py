@@ -4,6 +4,7 @@ import numpy as np
 
 from gpueval.backends import HOST, Backend, Rows
 from gpueval.inputs.arrays import is_sparse
+from gpueval.summaries.backlog import Backlog
 from gpueval.summaries.by_group import ByGroup
 from gpueval.summaries.changes import Changes, interrupted
 from gpueval.summaries.moments import MomentsRecipe
@@ -39,6 +40,9 @@ class Accumulation:
             else:
                 self.tables[key] = TableStream(recipe, capacity, self.changes, one_batch)
         self.streams: dict[str, TableStream | ScoreStream] = {**self.tables, **self.scores}
+        # A capacity is known to be exceeded only once the rows are added; and the other two take more than a program.
+        may_wait = capacity is None and bins is None and plan.task.kind != "ranking"
+        self.backlog = Backlog(self.streams.values()) if may_wait else None
         self.weighted = False
         self.grouped: bool | None = None  # unknown until there is a batch
         # A CUDA graph adds rows without running `add`, so what is known of them must outlast `clear`.
@@ -47,6 +51,8 @@ class Accumulation:
     def clear(self) -> None:
         for stream in self.streams.values():
             stream.clear()
+        if self.backlog:
+            self.backlog.clear()
         self.weighted, self.grouped = self.replayed
 
     def blank(self, one_batch: bool = False) -> "Accumulation":
@@ -60,11 +66,17 @@ class Accumulation:
 
         `supplied` has the rows of any summaries that read other values than the predictions.
         """
-        changes, grouped = self.changes, rows.group is not None
-        if grouped and self.plan.task.kind == "ranking":
-            grouped = rows.y_true.ndim > 1  # The groups of flat rows are their queries.
+        changes, backlog = self.changes, self.backlog
         if changes.unfinished:
             raise interrupted()
+        if backlog and self.grouped is False and backend is self.backend and not supplied:
+            if backlog.is_full:
+                self._catch_up()
+            if backlog.takes(rows, hard):
+                return
+        grouped = rows.group is not None
+        if grouped and self.plan.task.kind == "ranking":
+            grouped = rows.y_true.ndim > 1  # The groups of flat rows are their queries.
         if grouped is not self.grouped:
             self.require_alike(grouped)
         commits, sparse = [], hard and is_sparse(rows.y_true)
@@ -85,6 +97,16 @@ class Accumulation:
             self.backend = backend
         changes.unfinished = 0
 
+    def _catch_up(self) -> None:
+        """Add the batches that wait. Whatever reads the streams calls this first."""
+        if self.backlog and self.backlog.batches:
+            rows, hard = self.backlog.joined()
+            commits = [stream.stage(HOST, rows, hard) for stream in self.streams.values()]
+            with self.changes:
+                for commit in commits:
+                    commit()
+                self.backlog.clear()
+
     def sort_on(self, backend: Backend) -> None:
         """Rank absorbed rows on `backend`."""
         self.backend = backend
@@ -97,6 +119,7 @@ class Accumulation:
             raise ValueError("groups must be given for all rows or for none.")
 
     def count(self) -> int:
+        self._catch_up()
         return max(stream.count() for stream in self.streams.values())
 
     def group_keys(self) -> np.ndarray:
@@ -109,6 +132,7 @@ class Accumulation:
 
     def summaries(self) -> Planned:
         """Those of all rows. They last until the next change."""
+        self._catch_up()
         return Planned(
             self.plan,
             lambda recipe: self._stream_of(recipe).table(),
@@ -131,6 +155,7 @@ class Accumulation:
 
     def export(self) -> State:
         """Everything, as new NumPy arrays. Those whose name ends in ".group" or ".query" hold group ids."""
+        self._catch_up()
         state = {"weighted": np.array(self.weighted)}
         for key, stream in self.streams.items():
             state |= {f"{key}.{name}": array for name, array in stream.export().items()}

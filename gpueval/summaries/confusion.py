@@ -52,6 +52,9 @@ class Confusion:
     def counts(self) -> Counts:
         matrix = self.matrix
         tp = matrix.diagonal(axis1=-2, axis2=-1)
+        if matrix.shape[-1] == 2:
+            fn = matrix[..., ::-1].diagonal(axis1=-2, axis2=-1)
+            return Counts(tp, fn[..., ::-1], fn, tp[..., ::-1])
         if self.integer_mass:
             return one_against_rest(tp, matrix.sum(axis=-2) - tp, matrix.sum(axis=-1) - tp, True)
         errors = matrix * ~np.eye(matrix.shape[-1], dtype=bool)  # subtracting a large weight would lose a small one
@@ -99,7 +102,7 @@ class ConfusionRecipe(CountRecipe):
     matrix: bool = True
     key = "confusion"
 
-    @property
+    @once
     def shape(self) -> tuple[int, ...]:
         k = self.task.width
         if self.task.kind == "multilabel":

@@ -36,15 +36,14 @@ class Moment(NamedTuple):
 
     @property
     def mean(self) -> np.ndarray:
-        return self.value / np.where(self.weight > 0, self.weight, np.nan)
+        return self.value / self.weight  # With no weight the sum is 0 too, which gives NaN.
 
     @property
     def overall(self) -> Any:
         """The mean over all columns together."""
         if self.value.shape[-1] == 1:
             return self.mean[..., 0][()]
-        weight = self.weight.sum(axis=-1)
-        return self.value.sum(axis=-1) / np.where(weight > 0, weight, np.nan)
+        return self.value.sum(axis=-1) / self.weight.sum(axis=-1)
 
 
 def has_columns(task: Task, term: Term) -> bool:

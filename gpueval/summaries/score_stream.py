@@ -10,7 +10,7 @@ import numpy as np
 from gpueval.backends import HOST, Array, Backend, Rows
 from gpueval.backends.portable.accumulators import Log, over_capacity
 from gpueval.backends.portable.ranking import end_to_end
-from gpueval.backends.rows import Commit
+from gpueval.backends.rows import Commit, Program
 from gpueval.inputs.labels import renumber
 from gpueval.inputs.task import Task
 from gpueval.summaries.changes import Changes
@@ -88,7 +88,7 @@ class ScoreStream:
     ) -> None:
         self.recipe, self.task, self.bins, self.capacity = recipe, recipe.task, bins, capacity
         self.changes, self.one_batch = changes, one_batch
-        self.program = GridRecipe(recipe.task, bins=bins) if bins else recipe
+        self._program = GridRecipe(recipe.task, bins=bins) if bins else recipe
         self.backend: Backend = HOST  # where the ranking will be sorted
         self.edges = _edges_by_place(self.task, bins) if bins else {}
         self.logs: dict[Hashable, Log] = {}
@@ -110,6 +110,9 @@ class ScoreStream:
             with log.backend:
                 log.clear()
 
+    def program(self, hard: bool) -> Program:
+        return self._program
+
     def stage(self, backend: Backend, rows: Rows, hard: bool = False) -> Commit:
         if backend.place != HOST.place:
             self.backend = backend
@@ -126,7 +129,7 @@ class ScoreStream:
         if self.capacity and not backend.defers:
             self._require_room(backend, rows, self.capacity)
         self.grouped = rows.group is not None
-        return log.stage(self.program, rows)
+        return log.stage(self._program, rows)
 
     def _require_room(self, backend: Backend, rows: Rows, capacity: int) -> None:
         """Batches of different dtypes or weighting have a log each, and the capacity is for all of them together."""

@@ -72,7 +72,7 @@ class TableStream:
         self.grouped: Any = self.recipe.no_groups()  # `GroupCounts` or `GroupTotals`, to go with the recipe
         self.as_one_group = False  # do the logs and `grouped` hold ungrouped rows, as group 0?
 
-    def _program(self, hard: bool, variant: Literal["plain", "counting", "grouped"]) -> Program:
+    def program(self, hard: bool, variant: Literal["plain", "counting", "grouped"] = "plain") -> Program:
         """The same object each time, so that a backend can tell at once that it has seen the program."""
         if (program := self.programs.get((hard, variant))) is None:
             program = recipe = replace(self.recipe, task=self.recipe.task._replace(hard=hard))
@@ -90,13 +90,13 @@ class TableStream:
             log = self.logs.get(backend.place) or self.logs.setdefault(backend.place, backend.log(self.capacity))
             if not backend.defers and log.size * rows.width > max(_MOST_LOGGED, self.grouped[-1].size):
                 self._fold(log)
-            return log.stage(self._program(hard, "grouped"), rows)
+            return log.stage(self.program(hard, "grouped"), rows)
         accumulator = self.accumulators.get(backend.place) or self._open(backend)
         if self.size is None:
-            return accumulator.stage(self._program(hard, "plain"), rows)
+            return accumulator.stage(self.program(hard), rows)
         if backend.defers or rows.weight is not None or rows.mask is not None or rows.ignore is not None:
-            return accumulator.stage(self._program(hard, "counting"), rows)
-        add = accumulator.stage(self._program(hard, "plain"), rows)
+            return accumulator.stage(self.program(hard, "counting"), rows)
+        add = accumulator.stage(self.program(hard), rows)
 
         def commit() -> None:
             add()

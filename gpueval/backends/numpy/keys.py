@@ -31,7 +31,6 @@ class _KeyOps(NumpyOps):
 
     bits = staticmethod(lambda x: x.view(_SIGNED[x.itemsize]))
     from_bits = staticmethod(np.ndarray.view)
-    clip = staticmethod(np.ndarray.clip)
 
     @staticmethod
     def astype(x: np.ndarray, dtype: np.dtype, copy: bool = False) -> np.ndarray:

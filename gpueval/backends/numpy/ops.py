@@ -13,6 +13,7 @@ _UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 _LIMITS = {"?": (0, 1)} | {code: (np.iinfo(code).min, np.iinfo(code).max) for code in np.typecodes["AllInteger"]}
 _FEW_COLUMNS = 32  # NumPy pays for each row of a short last axis, so such blocks are stored column by column.
 _MANY_ROWS = 1024  # From here on, transposing a block costs less than that.
+_LONG_ROW = 1 << 12
 _DOT = 128  # Dot products are this short because BLAS starts threads for a long one, and NumPy frees the GIL for many.
 _SMALL = 1 << 13  # Up to this many values `argmin` is quicker than `min`, which has more to set up.
 _ONES = np.ones(8, np.float32)  # a float32 sum of this many terms is right to 4e-7 in any order
@@ -46,6 +47,21 @@ class NumpyOps(Ops):
 
     def __init__(self) -> None:
         super().__init__(np, "cpu")
+
+    def clip(self, x: np.ndarray, min: Any = None, max: Any = None) -> np.ndarray:
+        if max is None and min is not None:
+            return np.maximum(x, min)
+        return x.clip(min, max) if type(x) is np.ndarray else np.clip(x, min, max)
+
+    def count_nonzero(self, x: np.ndarray, axis: int | None = None, **options: bool) -> Any:
+        if axis not in (1, -1) or x.ndim != 2 or x.dtype != bool or options:
+            return np.count_nonzero(x, axis, **options)
+        if x.shape[1] >= _LONG_ROW:  # Given an axis, NumPy widens every value to 64 bits.
+            return np.array([np.count_nonzero(row) for row in x], np.int64)
+        return np.add.reduce(x, 1, np.uint16).astype(np.int64)
+
+    def known_all(self, holds: np.ndarray) -> bool:
+        return bool(holds.all() if holds.ndim else holds)
 
     def call(self, term: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
         return term(self, *arrays)
@@ -90,7 +106,7 @@ class NumpyOps(Ops):
     def sum_of_products(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         if a.ndim > 1 or b.ndim > 1:
             return np.einsum("i...,i...", a, b)
-        if len(a) < _DOT:
+        if len(a) <= _SMALL:
             return a.dot(b)
         even = len(a) - len(a) % _DOT
         return np.vecdot(a[:even].reshape(-1, _DOT), b[:even].reshape(-1, _DOT)).sum() + a[even:].dot(b[even:])

@@ -43,17 +43,20 @@ class Packed(Ordered):
 
     def __init__(self, backend: NumpyBackend, found: SortedKeys) -> None:
         self.backend, self.keys, self.layout = backend, found.keys, found.layout
-        spans = _spans(self.keys, min(backend.block_rows, _MOST_IN_BLOCK))
-        masses = each(self._masses, spans) if len(spans) > 1 else [self._masses(spans[0])]
-        self.blocks, tp, fp = [], 0, 0
-        for span, (positives, negatives) in zip(spans, masses, strict=True):
+        size = min(backend.block_rows, _MOST_IN_BLOCK)
+        if len(self.keys) <= size:
+            self.positives, self.negatives = self._masses(whole := slice(0, len(self.keys)))
+            self.blocks = [Block(whole, self.positives, self.negatives, 0, 0)]
+            return
+        spans, self.blocks, tp, fp = _spans(self.keys, size), [], 0, 0
+        for span, (positives, negatives) in zip(spans, each(self._masses, spans), strict=True):
             self.blocks.append(Block(span, positives, negatives, tp, fp))
             tp, fp = tp + positives, fp + negatives
         self.positives, self.negatives = tp, fp
 
     def _masses(self, span: slice) -> tuple[Mass, Mass]:
         keys = self.keys[span]
-        if _one_score(keys):
+        if len(keys) > _MOST_IN_BLOCK:  # It is a single score.
             negatives = int(keys.searchsorted(keys[0] | 1))
             return len(keys) - negatives, negatives
         labels = keys & _ONE[keys.itemsize]
@@ -75,7 +78,10 @@ class Packed(Ordered):
         else:
             keys, is_end = keys[::-1].copy(), np.ones(len(keys), bool)
             np.greater(keys[1:] ^ keys[:-1], 1, out=is_end[:-1])
-            labels, ends = keys & _ONE[keys.itemsize], None if is_end.all() else is_end.nonzero()[0]
+            labels, ends = (
+                keys & _ONE[keys.itemsize],
+                None if np.count_nonzero(is_end) == len(keys) else is_end.nonzero()[0],
+            )
             keys = keys if ends is None else keys.take(ends)
             masses = np.empty((2, len(keys) + 1))
             masses[:, 0] = 0
@@ -113,10 +119,9 @@ class Packed(Ordered):
         return _twice_wins(self.keys[block.span], block.positives)
 
     def twice_wins(self) -> Mass:
-        def with_those_above(block: Block) -> Mass:
-            return self._twice_wins_within(block) + 2 * block.tp_above * block.negatives
-
-        return sum(each(with_those_above, self.blocks)) if len(self.blocks) > 1 else with_those_above(self.blocks[0])
+        if len(self.blocks) == 1:
+            return self._twice_wins_within(self.blocks[0])
+        return sum(each(lambda x: self._twice_wins_within(x) + 2 * x.tp_above * x.negatives, self.blocks))
 
     def score_at(self, mass: Mass) -> Mass:
         rank = max(math.ceil(mass), 1)
@@ -176,8 +181,6 @@ class WeightedPacked(Packed):
 
 def _spans(keys: np.ndarray, size: int) -> list[slice]:
     """Blocks that split no tie, best first: each is at most `size` long, or holds a single score."""
-    if len(keys) <= size:
-        return [slice(0, len(keys))]
     marks = keys[size::size] | 1
     cuts = sorted({0, len(keys), *keys.searchsorted(marks - 1).tolist(), *keys.searchsorted(marks, "right").tolist()})
     return [slice(start, stop) for start, stop in pairwise(cuts)][::-1]

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from gpueval.backends.places import FIRST_SUM, RELEVANCE, Order, PlaceSum, depths
 from gpueval.backends.portable import places
 from gpueval.backends.portable.blocks import Index, block_indices, load_block, presence
@@ -25,7 +23,6 @@ _LEAST_TO_DEAL = 512  # columns
 _MOST_SLOTS = 1024
 _RARE = 64  # Relevant items are listed if no more than one in this many is.
 _FEW_TIED = 16
-_LONG_ROW = 1024
 
 
 def _as_floats(backend: Backend, score: Array) -> Array:
@@ -166,8 +163,6 @@ class _Matrix(_Lists):
 
     def _count(self, chosen: Array) -> Array:
         xp = self.backend.ops
-        if isinstance(chosen, np.ndarray) and self.longest >= _LONG_ROW:  # Given an axis, NumPy is far slower.
-            return np.array([np.count_nonzero(row) for row in chosen])
         return xp.astype(xp.count_nonzero(chosen, axis=1), xp.int64, copy=False)
 
     def _list(self, chosen: Array) -> Array:
