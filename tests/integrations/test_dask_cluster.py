@@ -24,7 +24,7 @@ from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
 
 from gpueval.integrations.dask import allocator, evaluate, shuffle
-from gpueval.integrations.dask.parts import Parts
+from gpueval.integrations.dask.parts import Parts, _futures
 from gpueval.summaries.ranges import ranking
 from tests.integrations.dask_cases import CASES, assert_same_report, chunked, in_small_ranges
 
@@ -109,6 +109,19 @@ def test_the_client_gets_little_and_the_cluster_keeps_nothing(client, monkeypatc
     while held_keys(client) - before:
         assert time.monotonic() < deadline, client.has_what()
         time.sleep(0.02)
+
+
+def test_the_pieces_of_the_shuffle_can_go_as_soon_as_they_are_ranked(monkeypatch):
+    compute, wanted = Parts.compute, []
+
+    def noting(parts):
+        if "totals" in parts.keys[0][0]:
+            wanted.extend(held.key[0].split("-")[1] for reference in _futures.get() if (held := reference()))
+        return compute(parts)
+
+    monkeypatch.setattr(Parts, "compute", noting)
+    evaluate(**chunked(large(), 100_000), metrics=["roc_auc"])
+    assert "rank" in wanted and not {"piece", "merge"} & set(wanted)
 
 
 def test_ranges_tell_dask_their_size(monkeypatch):

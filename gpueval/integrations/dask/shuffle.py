@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpueval.integrations.dask.parts import Parts
-from gpueval.integrations.dask.ranges import OnWorkers, ranked_range
+from gpueval.integrations.dask.ranges import ranked_range
 from gpueval.summaries.ranges.runs import Marks, Run, edges_of, merged
 
 FAN_OUT = 64  # the most pieces that one stage cuts a run into
@@ -37,11 +37,14 @@ class _Bucket(NamedTuple):
     runs: list[tuple[Hashable, Marks]]
 
 
-def shuffled(runs: Parts, marks: list[Marks], sizes: Sizes, integer_mass: bool) -> OnWorkers:
-    """Persisted `Range`s, best scores first. `integer_mass` says that every weight is a count."""
+def shuffled(runs: Parts, marks: list[Marks], sizes: Sizes, integer_mass: bool) -> Parts:
+    """Persisted `Range`s, best scores first. `integer_mass` says that every weight is a count.
+
+    It does not wait for them, since Dask can drop no piece while this function still refers to it.
+    """
     held = [(key, own) for key, own in zip(runs.keys, marks, strict=True) if len(own.ends)]
     if not held:
-        return OnWorkers(Parts({}, []))
+        return Parts({}, [])
     samples = [own.sample for _, own in held]
     edges = np.unique(edges_of(samples, -(-sum(map(len, samples)) // _MARKS_PER_BLOCK)))
     buckets, ranges = [_Bucket(0, len(edges) + 1, held)], -(-(len(edges) + 1) // sizes.blocks)
@@ -59,7 +62,7 @@ def shuffled(runs: Parts, marks: list[Marks], sizes: Sizes, integer_mass: bool) 
         (partial(ranked_range, edges[start : stop - 1], integer_mass), [key for key, _ in own])
         for start, stop, own in buckets[::-1]
     ]
-    return OnWorkers(runs.derived("rank", calls).persist())
+    return runs.derived("rank", calls).persist()
 
 
 def _pieces(edges: np.ndarray, run: Run) -> list[Run]:

@@ -11,6 +11,7 @@ from gpueval.backends.ordered import Ordered
 from gpueval.integrations.dask.partitions import KEYS, Partitions
 from gpueval.integrations.dask.parts import Parts
 from gpueval.integrations.dask.queries import states_of_queries
+from gpueval.integrations.dask.ranges import OnWorkers
 from gpueval.integrations.dask.shuffle import Sizes, shuffled
 from gpueval.integrations.dask.summarising import RunName, Summariser
 from gpueval.integrations.dask.survey import Survey
@@ -18,7 +19,7 @@ from gpueval.summaries.by_group import ByGroup
 from gpueval.summaries.counts import CountRecipe
 from gpueval.summaries.moments import Moment, Term
 from gpueval.summaries.plan import Formula, Plan, Planned
-from gpueval.summaries.ranges.ranking import Ranged, RangedGroups, RangedRanking, Ranges
+from gpueval.summaries.ranges.ranking import Ranged, RangedGroups, RangedRanking
 from gpueval.summaries.ranges.runs import Marks
 from gpueval.summaries.ranking import Ranking, RankingRecipe
 from gpueval.summaries.source import Summaries
@@ -80,10 +81,10 @@ class OnePass:
         return lambda source: RangedRanking(partial(self._ordered, source), key, plan.task, plan.classes, n_groups)
 
     def _ordered(self, source: str, columns: Sequence[int], key: str | None) -> Ordered:
-        ranges = self._ranges([RunName(source, key, j) for j in columns], self.sizes[key is not None])
+        ranges = OnWorkers(self._ranges([RunName(source, key, j) for j in columns], self.sizes[key is not None]))
         return Ranged(ranges, self.integer_mass) if key is None else RangedGroups(ranges, len(self.keys[key]))
 
-    def _ranges(self, names: list[RunName], sizes: Sizes) -> Ranges:
+    def _ranges(self, names: list[RunName], sizes: Sizes) -> Parts:
         # A lone column is shuffled once, so its runs can go as they are cut. One of several may yet be pooled.
         held = [self.runs.pop(name) if self.plan.task.columns == 1 else self.runs[name] for name in names]
         marks = [one for _, own in held for one in own]
