@@ -36,9 +36,11 @@ class Coded(NamedTuple):
     codes: list[Array]  # for each argument that holds labels, `y_true` first
 
 
-def is_zero_or_one(backend: Backend, side: Argument | Labels) -> bool:
+def is_zero_or_one(backend: Backend, side: Argument) -> bool:
     """A fraction between the two is left for the pass over the rows to refuse."""
-    return side.names is None and (backend.kind(side.values) == "b" or {*backend.extent(side.values)} <= {0, 1})
+    if side.zero_or_one or side.names is not None:
+        return side.zero_or_one
+    return backend.kind(side.values) == "b" or {*backend.extent(side.values)} <= {0, 1}
 
 
 def like_y_true(backend: Backend, y_true: Array, classes: list[Any]) -> list[Any]:

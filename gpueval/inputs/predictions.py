@@ -58,6 +58,7 @@ class Argument(NamedTuple):
     names: np.ndarray | None = None  # if `values` are codes of labels that are not plain numbers
     headings: Headings | None = None
     order: Sequence[Any] = ()  # the labels, if their dtype is one of ordered categories
+    zero_or_one: bool = False  # have the values been found to lie in 0..1?
 
 
 class Predictions(NamedTuple):

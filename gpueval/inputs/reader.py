@@ -80,7 +80,11 @@ def lined_up(
     weight = None if sample_weight is None else numbers(backend, "sample_weight", sample_weight)
     labels = None if labels is None else label_list("labels", labels)
 
-    kind = tasks[0] if len(tasks) == 1 else _kind(backend, expected, truth, models, weight, labels, pos_label)
+    kind = tasks[0] if len(tasks) == 1 else _kind(backend, expected, truth, models, weight, pos_label)
+    if kind is None:
+        kind = "multiclass"
+        if not labels and all(finding.is_zero_or_one(backend, x) for x in (truth, *models)):
+            kind, (truth, *models) = "binary", (x._replace(zero_or_one=True) for x in (truth, *models))
     if pos_label is not None and kind != "binary" and (pos_label != 1 or kind == "regression"):
         raise ValueError(f"pos_label is for a binary task, with one prediction a row, but this task is {kind}.")
     if kind == "multiclass" and truth.values.ndim == 2 and not expected.is_batch and expected.y_pred != "labels":
@@ -176,8 +180,10 @@ def _ranking(
     """A matrix has a row for each query, and its relevances stay sparse. A vector or a column has one for each item."""
     if truth.names is not None:
         raise ValueError(f"{truth.name} is each item's relevance, so it must hold numbers, but it holds text.")
-    masks = [] if mask is None else [Argument("mask", mask, None, headings_of(mask))]
-    others = [x._replace(values=numbers(backend, x.name, x.values)) for x in (*models, *masks)]
+    masks = [] if mask is None else [Argument("mask", numbers(backend, "mask", mask), None, headings_of(mask))]
+    others = [
+        x._replace(values=numbers(backend, x.name, x.values)) if is_sparse(x.values) else x for x in models
+    ] + masks
     truth = truth._replace(values=canonical_csr(truth.values)) if is_sparse(truth.values) else truth
     sides = [x._replace(values=squeezed(x.name, x.values)) for x in (truth, *others)]
     if sides[0].values.ndim == 2:
@@ -205,10 +211,9 @@ def _kind(
     truth: Argument,
     models: list[Argument],
     weight: Array,
-    labels: list[Any] | None,
     pos_label: Any,
-) -> str:
-    """Whichever of the expected tasks the arguments fit."""
+) -> str | None:
+    """Whichever of the expected tasks the arguments fit. None if they are labels, whose classes must decide."""
     tasks = expected.tasks
     if "ranking" in tasks:  # whose arguments are alike in shape, as these are not
         return "multiclass"
@@ -231,7 +236,7 @@ def _kind(
     for model in models:
         if model.names is None and backend.kind(model.values) == "f" and (declared or _has_fractions(backend, model)):
             return "binary"
-    return "multiclass" if labels or not all(finding.is_zero_or_one(backend, x) for x in (truth, *models)) else "binary"
+    return None
 
 
 def _has_fractions(backend: Backend, side: Argument) -> bool:

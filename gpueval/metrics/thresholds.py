@@ -13,6 +13,7 @@ from gpueval.checks import quietly, require_number, warn
 from gpueval.inputs.arrays import vector
 from gpueval.inputs.classes import is_zero_or_one
 from gpueval.inputs.labels import read_labels
+from gpueval.inputs.predictions import Argument
 from gpueval.inputs.reader import read
 from gpueval.inputs.task import BINARY, Task, logit, threshold_for_logit
 from gpueval.metrics.curves import points
@@ -232,7 +233,7 @@ def metric_at_thresholds(
     ours = getattr(metric_func, "__module__", "").startswith("gpueval.metrics")
     spec = SPECS.get(metric_func.__name__.removesuffix("_score")) if ours else None
     with locate(y_score, y_true, sample_weight) as backend:
-        truth, scores = read_labels(backend, "y_true", y_true), {"y_score": y_score}
+        truth, scores = Argument("y_true", *read_labels(backend, "y_true", y_true)), {"y_score": y_score}
         vector("y_true", truth.values)
         if spec and spec.reads == "labels" and options.keys() <= spec.options.keys() and is_zero_or_one(backend, truth):
             (predictions,) = read(backend, BINARY_SCORES, y_true, scores, sample_weight)

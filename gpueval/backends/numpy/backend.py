@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -39,6 +39,10 @@ class NumpyBackend(Backend):
     def __init__(self, to_caller: Callable[[np.ndarray], Array] = np.asarray) -> None:
         super().__init__(np, "cpu", NumpyOps())
         self.place, self.to_caller = "host", to_caller
+
+    def __enter__(self) -> Self:
+        threads.keep_freed_blocks()
+        return self
 
     def asarray(self, x: Any) -> np.ndarray:
         x = x if type(x) is np.ndarray else to_numpy(x)

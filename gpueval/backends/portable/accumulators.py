@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from gpueval.backends.portable.backend import Backend
 
 _MOST_UNMERGED = 256  # Totals are merged in bulk, which is cheaper than one batch at a time.
-_FEW_VALUES = 1024  # For a batch this small, planning blocks and threads would cost as much as the work.
 
 
 class Counter:
@@ -70,8 +69,8 @@ class Totals:
     @np.errstate(all="ignore")
     def stage(self, program: Program, rows: Rows) -> Commit:
         backend = self.backend
-        if rows.axes == 1 and 0 < rows.y_true.shape[0] * rows.width <= _FEW_VALUES:
-            block = load_block(backend.ops, backend, rows, None)
+        if len(indices := backend.block_indices(rows)) == 1:
+            block = load_block(backend.ops, backend, rows, *indices)
             parts = [self._reduce(program, backend.ops, block)] if block.y_true.shape[0] else []
         else:
             parts = []
