@@ -53,7 +53,7 @@ def __getattr__(name: str) -> Any:
     if name in _LATE_MODULES:
         return import_module(f"gpueval.{name}")
     if name in _LATE_NAMES:
-        return getattr(import_module(f"gpueval.{_LATE_NAMES[name]}"), name)
+        return globals().setdefault(name, getattr(import_module(f"gpueval.{_LATE_NAMES[name]}"), name))
     raise AttributeError(f"module 'gpueval' has no attribute {name!r}")
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.backends import HOST, Rows
+from gpueval.backends.numpy.sorting import distinct
 from gpueval.evaluator.exchange import RankingOverRanks
 from gpueval.evaluator.names import restored_name, stored_name
 from gpueval.evaluator.state import require_same
@@ -47,7 +48,7 @@ class _StreamOverRanks:
         return self.rows
 
     def group_keys(self) -> np.ndarray:
-        return np.unique(np.concatenate(self.ranks.gathered(self.shared(self.local.group_keys()))))
+        return distinct(*self.ranks.gathered(self.shared(self.local.group_keys())))
 
 
 class _TablesOverRanks(_StreamOverRanks):

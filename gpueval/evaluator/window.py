@@ -31,10 +31,17 @@ class Window(AllBatches):
         self.tallies = deque([empty], length)
 
     def whole(self) -> Tally:
-        whole = self.tallies[-1].blank()
-        for tally in self.tallies:
-            whole.absorb(tally.export())
-        whole.rows.sort_on(self.tallies[-1].rows.backend)
+        latest = self.tallies[-1]
+        whole = latest.blank()
+        if latest.rows.grouped is not None and latest.rows.has_small_tables_alone:
+            for tally in self.tallies:
+                tally.require_sound()
+            whole.rows.absorb_tables([tally.rows for tally in self.tallies if tally.rows.grouped is not None])
+            whole.headings = latest.headings
+        else:
+            for tally in self.tallies:
+                whole.absorb(tally.export())
+        whole.rows.sort_on(latest.rows.backend)
         return whole
 
     def restart(self, parts: Iterable[Part] = ()) -> None:

@@ -139,8 +139,10 @@ class GroupIds:
         ids = keys if _are_ids(keys) else np.array([self._id_of(key) for key in plain_labels(keys)])
         return backend.asarray(ids.astype(np.int64).take(codes).reshape(shape or -1))
 
-    def keys(self, ids: np.ndarray) -> list[Label]:
-        names = list(self.named)
+    def keys(self, ids: np.ndarray) -> list[Label] | np.ndarray:
+        """The keys of ascending `ids`. Integers stay an array, which is in their order."""
+        if not (names := list(self.named)):
+            return ids
         return [names[id - _FIRST_NAMED] if id < _FIRST_NAMED + len(names) else id for id in ids.tolist()]
 
     def adopted(self, ids: np.ndarray, names: list[Any], columns: list[Any]) -> np.ndarray:

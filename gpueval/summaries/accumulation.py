@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpueval.backends import HOST, Backend, Rows
+from gpueval.backends.numpy.sorting import distinct
 from gpueval.inputs.arrays import is_sparse
 from gpueval.summaries.backlog import Backlog
 from gpueval.summaries.by_group import ByGroup
@@ -40,8 +41,8 @@ class Accumulation:
             else:
                 self.tables[key] = TableStream(recipe, capacity, self.changes, one_batch)
         self.streams: dict[str, TableStream | ScoreStream] = {**self.tables, **self.scores}
-        # A capacity is known to be exceeded only once the rows are added; and the other two take more than a program.
-        may_wait = capacity is None and bins is None and plan.task.kind != "ranking"
+        # Only adding rows shows that they exceed a capacity. Bins and queries take more than a program of the rows.
+        may_wait = capacity is None and bins is None and plan.task.kind != "ranking" and not one_batch
         self.backlog = Backlog(self.streams.values()) if may_wait else None
         self.weighted = False
         self.grouped: bool | None = None  # unknown until there is a batch
@@ -57,9 +58,12 @@ class Accumulation:
 
     def blank(self, one_batch: bool = False) -> "Accumulation":
         """An empty one of the same plan."""
-        return Accumulation(
+        blank = Accumulation(
             self.plan, bins=self.bins, capacity=self.capacity, ignored=self.ignored, one_batch=one_batch
         )
+        for key, stream in self.tables.items():
+            blank.tables[key].programs = stream.programs
+        return blank
 
     def add(self, backend: Backend, rows: Rows, hard: bool = False, supplied: dict[str, Rows] | None = None) -> None:
         """Add a batch, whose predictions are labels if `hard`. If it is refused, nothing has changed.
@@ -125,7 +129,7 @@ class Accumulation:
     def group_keys(self) -> np.ndarray:
         """The ascending ids of the groups that have rows."""
         keys = [stream.group_keys() for stream in self.streams.values()]
-        return keys[0] if all(np.array_equal(keys[0], other) for other in keys) else np.unique(np.concatenate(keys))
+        return keys[0] if all(np.array_equal(keys[0], other) for other in keys) else distinct(*keys)
 
     def _stream_of(self, recipe: TableRecipe) -> TableStream:
         return next(stream for stream in self.tables.values() if stream.recipe == recipe)
@@ -181,3 +185,15 @@ class Accumulation:
         for key, part in parts.items():
             self.streams[key].absorb(part)
         self.weighted, self.grouped = self.weighted or bool(state["weighted"]), grouped
+
+    @property
+    def has_small_tables_alone(self) -> bool:
+        is_small = (type(stream) is TableStream and not stream.keeps_cells for stream in self.streams.values())
+        return not self.grouped and all(is_small)
+
+    def absorb_tables(self, others: list["Accumulation"]) -> None:
+        """As `absorb`, at once, for some that have small tables alone and will get no more batches."""
+        for key, stream in self.tables.items():
+            stream.absorb_finished([other.tables[key] for other in others])
+        has_weights = any(x.weighted and any(one.finished[1] for one in x.tables.values()) for x in others)
+        self.weighted, self.grouped = self.weighted or has_weights, False

@@ -177,11 +177,11 @@ class CalibrationBins(CountRecipe):
         return (3, self.n_bins)
 
     def pairs(self, xp: Any, reading: Reading) -> Pairs:
-        p, weight, n_bins = reading.probability, reading.weight, self.n_bins
+        weight, n_bins = reading.weight, self.n_bins
         if self.task.kind == "multiclass":
-            p, y = xp.max(p, axis=-1), xp.wide(reading.label == reading.decision)
+            p, y = reading.top_probability, xp.wide(reading.label == reading.decision)
         else:
-            y = reading.y_true
+            p, y = reading.probability, reading.y_true
         if self.edges is None:
             nearest = xp.floor(p * n_bins + 0.5)  # the nearest edge is then compared with exactly
             place = xp.astype(nearest - xp.wide(p <= nearest * (1 / n_bins)), xp.int64)

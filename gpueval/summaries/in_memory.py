@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import pairwise
+from functools import lru_cache, reduce
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
-from gpueval.backends import Array, Rows
+from gpueval.backends import HOST, Array, Rows
 from gpueval.backends.ordered import Mass, Ordered
 from gpueval.backends.portable.blocks import presence
 from gpueval.inputs.arrays import is_sparse, no_rows, with_absent_rows
@@ -158,7 +158,15 @@ class InMemory(Summaries):
         def table(recipe: TableRecipe) -> Any:
             if is_sparse(rows.y_true):
                 return sparse.by_group(recipe, rows, group, len(names))
-            return recipe.by_group(backend, backend.map(recipe.per_row, rows), group, len(names))
+            cells = recipe.size if isinstance(recipe, CountRecipe) else self.task.width
+            if backend.place != HOST.place or len(names) * cells > _CELLS_IN_CACHE:
+                return recipe.by_group(backend, backend.map(recipe.per_row, rows), group, len(names))
+
+            def of_block(xp: Any, block: Rows) -> Any:
+                return recipe.by_group(backend, recipe.per_row(xp, block), block.group, len(names))
+
+            parts = chain.from_iterable(backend.waves(of_block, rows._replace(group=group)))
+            return reduce(lambda whole, part: whole.merged(recipe, part), parts)
 
         def ranked(source: str) -> Ranking:
             return ranking_of(backend, rows._replace(group=group), self.task, self.classes, source, len(names))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpueval.backends import Array, Backend, Rows
+from gpueval.backends.numpy.sorting import distinct
 from gpueval.backends.portable.reduction import totals_of_groups
 from gpueval.backends.totals import empty_totals, merge_totals, slots
 from gpueval.inputs.task import Task
@@ -124,7 +125,7 @@ class GroupTotals(NamedTuple):
     grouped: np.ndarray  # with the groups along its last axis
 
     def merged(self, recipe: MomentsRecipe, other: GroupTotals) -> GroupTotals:
-        ids = np.union1d(self.group, other.group)
+        ids = distinct(self.group, other.group)
         tables = [GroupTotals(ids.searchsorted(x.group), x.grouped).table(recipe, len(ids)) for x in (self, other)]
         return GroupTotals(ids, recipe.merge(tables if len(self.group) else tables[1:]))
 

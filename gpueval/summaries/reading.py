@@ -141,6 +141,13 @@ class Reading:
         return self.class_scores.softmax
 
     @once
+    def top_probability(self) -> Array:
+        """That of a multiclass row's predicted class."""
+        if self.task.from_logits:
+            return self.class_scores.top_softmax
+        return self.xp.wide(self.xp.pick(self.scaled, self.decision))
+
+    @once
     def is_true_class(self) -> Array:
         """A boolean beside each multiclass score."""
         return self.xp.columns(self.raw_pred) == self.label[:, None]

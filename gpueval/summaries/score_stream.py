@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from gpueval.backends import HOST, Array, Backend, Rows
+from gpueval.backends.numpy.sorting import distinct
 from gpueval.backends.portable.accumulators import Log, over_capacity
 from gpueval.backends.portable.ranking import end_to_end
 from gpueval.backends.rows import Commit, Program
@@ -241,7 +242,7 @@ class ScoreStream:
         groups = [rows.group for rows in self._logged()] + [piece.group for held in self.held for piece in held]
         with self.backend as backend:
             keys = [backend.to_host(backend.factorize(backend.asarray(g))[1]) for g in groups if g is not None]
-        return keys[0] if len(keys) == 1 else np.unique(np.concatenate([np.empty(0, np.int64), *keys]))
+        return keys[0] if len(keys) == 1 else distinct(*keys)
 
     def ranking(self, classes: Sequence[Any], integer_mass: bool, keys: np.ndarray | None = None) -> Ranking:
         """The ranking of all rows; or one within each group of `keys`, which ascend and include `group_keys()`."""

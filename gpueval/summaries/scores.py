@@ -68,9 +68,18 @@ class ClassScores:
         return _loss_at(xp, (offset - own) + xp.log(others))
 
     @once
-    def softmax(self) -> Array:
+    def _odds(self) -> tuple[Array, Array]:
+        """Each class's odds to the top class, and their sum."""
         odds = self.xp.exp(self._shifted)
-        return odds / self.xp.sum(odds, axis=-1)[:, None]
+        return odds, self.xp.sum(odds, axis=-1)
+
+    @once
+    def softmax(self) -> Array:
+        return self._odds[0] / self._odds[1][:, None]
+
+    @once
+    def top_softmax(self) -> Array:
+        return 1.0 / self._odds[1]
 
     @once
     def log_softmax(self) -> Array:

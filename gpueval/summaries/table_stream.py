@@ -9,8 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from gpueval.backends import HOST, Array, Backend, Rows
+from gpueval.backends.numpy.sorting import distinct
 from gpueval.backends.portable.accumulators import Counter, Log, Totals
 from gpueval.backends.rows import Commit, Program
+from gpueval.once import once
 from gpueval.summaries import sparse
 from gpueval.summaries.changes import Changes
 from gpueval.summaries.counts import CountRecipe, GroupCounts, Pairs
@@ -144,7 +146,7 @@ class TableStream:
         return self.grouped
 
     def group_keys(self) -> np.ndarray:
-        return np.unique(self.by_group().group)
+        return distinct(self.by_group().group)
 
     def _ungrouped(self) -> tuple[list[np.ndarray], int]:
         """The tables of the rows that have no group, and the number of rows that are in no log."""
@@ -192,3 +194,12 @@ class TableStream:
             self._add(rows, grouped=GroupCounts.of_table(state["table"].reshape(1, -1)))
         else:
             self._add(rows, None if self.keeps_cells else state["table"], grouped)
+
+    @once
+    def finished(self) -> tuple[np.ndarray, int]:
+        """The table and the count of a stream that will get no more batches. A device is read only the first time."""
+        return self.table(), self.count()
+
+    def absorb_finished(self, others: list["TableStream"]) -> None:
+        tables, rows = zip(*(other.finished for other in others), strict=True)
+        self._add(sum(rows), self.recipe.merge(tables))

@@ -165,3 +165,25 @@ def test_queries_have_windows_and_means(on, flat_rows):
         latest.update(*map(on, batch), groups=groups, means={"loss": on(each)})
         latest.load_state_dict(latest.state_dict())
     assert latest.compute() == pytest.approx({"ndcg@3": sk.ndcg_score(relevance[1:], scores[1:], k=3), "loss": 3})
+
+
+def test_reading_a_window_waits_for_the_new_batch_alone(on_cupy, cost_of):
+    def waits(length):
+        evaluator = Evaluator(["accuracy", "log_loss"], task="binary", window=length)
+        batch = on_cupy(np.array([0, 1, 1])), on_cupy(np.array([0.2, 0.4, 0.9]))
+        for _ in range(length):
+            evaluator.update(*batch)
+        evaluator.compute()
+        return cost_of(lambda: (evaluator.update(*batch), evaluator.compute())).waits
+
+    assert waits(3) == waits(20)
+
+
+def test_a_batch_of_no_weight_does_not_make_a_windows_counts_fractional():
+    evaluator = Evaluator(["confusion_matrix"], task="binary", window=3)
+    evaluator.update([0, 1], [0, 0])
+    evaluator.update([0, 1], [1, 1], sample_weight=[0.0, 0.0])
+    found = evaluator.compute()["confusion_matrix"]
+    assert found.dtype == np.int64 and found.tolist() == [[1, 0], [1, 0]]
+    found += 5
+    assert evaluator.compute()["confusion_matrix"].tolist() == [[1, 0], [1, 0]]

@@ -14,7 +14,7 @@ from tests.retrieval.oracles import FUNCTIONS, by_enumeration, by_trec_eval, mat
 
 @pytest.fixture(autouse=True)
 def _select_in_small_matrices(monkeypatch):
-    limits = {"_LEAST_TO_SELECT": 0, "_LEAST_TO_DEAL": 40, "_LONG_ROW": 100, "_RARE": 12, "_FEW_TIED": 0}
+    limits = {"_LEAST_TO_SELECT": 0, "_LEAST_TO_DEAL": 40, "_RARE": 12, "_FEW_TIED": 0}
     for name, value in limits.items():
         monkeypatch.setattr(on_host, name, value)
 

@@ -1,6 +1,7 @@
 """Counts and logs that are updated in place."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from gpueval.backends.rows import Commit, Program, Rows
 
 _MOST_CELLS_PER_THREAD = 1 << 21
 _MANY = 1 << 12  # values, from which it pays to choose a way of counting them
+_LANES, _MOST_IN_LANES = 4, 1 << 18
 _FEW_BYTES = 8  # Comparing so many bytes for each value takes less time than scattering it.
 
 
@@ -37,6 +39,19 @@ def _counts(cell: np.ndarray, size: int) -> np.ndarray:
     return counts
 
 
+def weigh(cell: np.ndarray, weight: np.ndarray, size: int) -> np.ndarray:
+    """Each cell's sum of weights. Rows take turns among several sums, so that none waits for the previous row's."""
+    if not (_MANY <= len(cell) <= _MOST_IN_LANES and size * _LANES <= 256):
+        return np.bincount(cell, weight, size)
+    spread = cell.astype(np.uint8, copy=False) * np.uint8(_LANES) + _lanes()[: len(cell)]
+    return np.bincount(spread, weight, size * _LANES).reshape(size, _LANES).sum(axis=1)
+
+
+@cache
+def _lanes() -> np.ndarray:
+    return np.resize(np.arange(_LANES, dtype=np.uint8), _MOST_IN_LANES)
+
+
 def _scatter(mass: np.ndarray, pairs: Sequence[tuple[np.ndarray, np.ndarray | None]]) -> None:
     for cell, weight in pairs:
         if cell.ndim > 1:
@@ -46,7 +61,7 @@ def _scatter(mass: np.ndarray, pairs: Sequence[tuple[np.ndarray, np.ndarray | No
         elif weight is None:
             np.add.at(mass, cell, 1.0)
         elif mass.size <= cell.size:  # A subtotal for each block keeps rounding from building up.
-            mass += np.bincount(cell, weight, mass.size)
+            mass += weigh(cell, weight, mass.size)
         else:
             np.add.at(mass, cell, weight)
 

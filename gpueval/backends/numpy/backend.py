@@ -8,7 +8,7 @@ import numpy as np
 
 from gpueval.backends.interop import to_numpy
 from gpueval.backends.numpy import indexing, sorting, threads
-from gpueval.backends.numpy.accumulators import NumpyCounter, NumpyLog
+from gpueval.backends.numpy.accumulators import NumpyCounter, NumpyLog, weigh
 from gpueval.backends.numpy.factorize import factorize
 from gpueval.backends.numpy.keys import sorted_keys
 from gpueval.backends.numpy.ops import NumpyOps, greatest, least
@@ -20,6 +20,7 @@ from gpueval.backends.rows import Array, Program, Rows
 
 _KINDS = {"b": "b", "i": "i", "u": "i", "f": "f"}
 _PARTS_PER_WAVE = 16
+_FEW_BINS = 1 << 12  # of which a table for each span takes little room
 _MANY_HALVES = 1 << 16  # from which looking a float16 up is twice as quick as NumPy's conversion
 
 
@@ -166,9 +167,16 @@ class NumpyBackend(Backend):
         return out
 
     def bincount(self, index: np.ndarray, size: int, weight: Array = None) -> np.ndarray:
-        if weight is not None and size <= self.block_rows < len(index):
-            return sum((np.bincount(index[s], weight[s], size) for s in self.spans(len(index))), np.zeros(size))
-        return np.bincount(index, weight, size).astype(np.int64 if weight is None else np.float64, copy=False)
+        def of_span(span: slice) -> np.ndarray:
+            if weight is None:
+                return np.bincount(index[span], None, size).astype(np.int64, copy=False)
+            return weigh(index[span], weight[span], size).astype(np.float64, copy=False)
+
+        if len(index) > self.block_rows and size <= _FEW_BINS:
+            return np.add.reduce(self.each(of_span, self.spans(len(index))))
+        if weight is not None and size <= self.block_rows < len(index):  # Subtotals keep rounding from building up.
+            return sum(map(of_span, self.spans(len(index))), np.zeros(size))
+        return of_span(slice(None))
 
     def binmax(self, index: np.ndarray, size: int, values: np.ndarray) -> np.ndarray:
         out = np.full(size, -np.inf)

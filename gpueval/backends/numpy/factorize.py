@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpueval.backends.numpy.sorting import distinct
+
 if TYPE_CHECKING:
     from gpueval.backends.numpy.backend import NumpyBackend
 
@@ -42,7 +44,7 @@ def _by_table(backend: NumpyBackend, x: np.ndarray) -> Factorized | None:
 
 def _by_sample(backend: NumpyBackend, x: np.ndarray) -> Factorized | None:
     """For a few values, all of which a sample finds. Comparing with each beats a binary search, which mispredicts."""
-    values = np.unique(x[:: len(x) // _SAMPLE + 1])
+    values = distinct(x[:: len(x) // _SAMPLE + 1])
     if len(values) > _FEW_DISTINCT:
         return None
 
@@ -66,8 +68,8 @@ def _by_hash(backend: NumpyBackend, x: np.ndarray) -> Factorized | None:
         return np.ascontiguousarray(text).view(letter).reshape(len(text), -1)
 
     (hashes,) = backend.collect(lambda span: (np.einsum("ij,j", letters(x[span]), factors),), spans, len(x))
-    codes, distinct = factorize(backend, hashes)
-    example = np.empty(len(distinct), np.int64)
+    codes, seen = factorize(backend, hashes)
+    example = np.empty(len(seen), np.int64)
     example[codes] = np.arange(len(x))
     texts = x[example]
     if not all(backend.each(lambda span: (letters(texts.take(codes[span])) == letters(x[span])).all(), spans)):

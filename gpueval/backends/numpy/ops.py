@@ -14,6 +14,7 @@ _LIMITS = {"?": (0, 1)} | {code: (np.iinfo(code).min, np.iinfo(code).max) for co
 _FEW_COLUMNS = 32  # NumPy pays for each row of a short last axis, so such blocks are stored column by column.
 _MANY_ROWS = 1024  # From here on, transposing a block costs less than that.
 _LONG_ROW = 1 << 12
+_SIMD_ROW = 256  # bytes, from which `argmax` of a row uses SIMD
 _DOT = 128  # Dot products are this short because BLAS starts threads for a long one, and NumPy frees the GIL for many.
 _SMALL = 1 << 13  # Up to this many values `argmin` is quicker than `min`, which has more to set up.
 _ONES = np.ones(8, np.float32)  # a float32 sum of this many terms is right to 4e-7 in any order
@@ -29,6 +30,11 @@ def greatest(x: np.ndarray) -> Any:
     return x.item(x.argmax()) if x.size <= _SMALL else np.maximum.reduce(x, None).item()
 
 
+def _has_short_rows(x: np.ndarray) -> bool:
+    """Is it a large matrix whose rows are so short that starting a reduction costs more than finishing it?"""
+    return x.ndim == 2 and x.size > _SMALL and x.shape[1] <= 256 and x.flags.c_contiguous
+
+
 def _row_sums(terms: np.ndarray) -> np.ndarray:
     """Float64 sums of float32 rows. Widening is the slow part, so a few terms at a time are first added in float32."""
     n, k = terms.shape
@@ -40,13 +46,21 @@ def _row_sums(terms: np.ndarray) -> np.ndarray:
 
 
 class NumpyOps(Ops):
-    sum = staticmethod(lambda x, axis=None, **options: np.add.reduce(x, axis, **options))
-    max = staticmethod(lambda x, axis=None, **options: np.maximum.reduce(x, axis, **options))
     all = staticmethod(lambda x, axis=None, **options: np.logical_and.reduce(x, axis, **options))
     astype = staticmethod(lambda x, dtype, copy=True: x.astype(dtype, copy=copy))
 
     def __init__(self) -> None:
         super().__init__(np, "cpu")
+
+    def sum(self, x: np.ndarray, axis: Any = None, **options: Any) -> Any:
+        if axis in (1, -1) and not options and _has_short_rows(x) and x.dtype == np.float64:
+            return np.einsum("ij->i", x)
+        return np.add.reduce(x, axis, **options)
+
+    def max(self, x: np.ndarray, axis: Any = None, **options: Any) -> Any:
+        if axis in (1, -1) and not options and _has_short_rows(x) and x.strides[0] >= _SIMD_ROW:
+            return self.pick(x, x.argmax(1))
+        return np.maximum.reduce(x, axis, **options)
 
     def clip(self, x: np.ndarray, min: Any = None, max: Any = None) -> np.ndarray:
         if max is None and min is not None:
@@ -113,7 +127,7 @@ class NumpyOps(Ops):
 
     def best(self, argument: str, scores: np.ndarray) -> np.ndarray:
         n, k = scores.shape
-        if n >= _MANY_ROWS and k < 256 and (k <= _FEW_COLUMNS or scores.strides[0] < scores.strides[1]):
+        if n >= _MANY_ROWS and k < 256 and (k * scores.itemsize < _SIMD_ROW or scores.strides[0] < scores.strides[1]):
             by_class = scores.T if scores.strides[0] == scores.itemsize else np.ascontiguousarray(scores.T)
             top = by_class.max(axis=0)
             self.require(argument, NOT_NAN, top)

@@ -24,6 +24,15 @@ def sort_in_place(keys: np.ndarray) -> None:
     each(np.ndarray.sort, pieces, least=2)
 
 
+def distinct(*arrays: np.ndarray) -> np.ndarray:
+    """The ascending values of some vectors. `np.unique` hashes integers, which for many takes 100 times as long."""
+    values = np.concatenate(arrays or [np.empty(0, np.int64)])
+    sort_in_place(values)
+    is_first = np.ones(len(values), bool)
+    is_first[1:] = values[1:] != values[:-1]
+    return values[is_first]
+
+
 def _unsigned(x: np.ndarray) -> np.ndarray:
     """New uint64 values in the order of `x`."""
     if x.dtype.kind == "f":

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpueval.backends import Array, Backend, locate
+from gpueval.backends.numpy.sorting import distinct
 from gpueval.backends.portable.blocks import presence
 from gpueval.inputs.arrays import no_rows, numbers, squeezed, vector
 from gpueval.inputs.groups import arrays_in, encode_groups, group_order
@@ -103,8 +104,8 @@ def _values(backend: Backend, task: str, name: str, values: Array, names: np.nda
         return (head if len(head) > 2 else np.unique(backend.to_host(backend.widen_half(values))))[:most]
     if names is None and backend.kind(values) != "f" and (ends := backend.extent(values))[1] - ends[0] <= 1:
         return np.unique(np.array(ends, values.dtype))
-    distinct = encode_classes(backend, name, Labels(values)).classes
-    return distinct if names is None else names[distinct.astype(np.int64)]
+    classes = encode_classes(backend, name, Labels(values)).classes
+    return classes if names is None else names[classes.astype(np.int64)]
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:
@@ -115,9 +116,9 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:
-    return (
-        as_objects(sorted(set(plain_labels(values)), key=group_order)) if values.dtype == object else np.unique(values)
-    )
+    if values.dtype == object:
+        return as_objects(sorted(set(plain_labels(values)), key=group_order))
+    return distinct(values) if values.dtype.kind in "iu" and values.ndim == 1 else np.unique(values)
 
 
 def _merged(task: str, surveys: list[Survey]) -> Survey:

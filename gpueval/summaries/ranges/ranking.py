@@ -9,6 +9,7 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 
 from gpueval.backends import HOST
+from gpueval.backends.numpy.sorting import distinct
 from gpueval.backends.ordered import Mass, Ordered, Result, Steps, StepTable, StepTerm
 from gpueval.inputs.task import Task
 from gpueval.once import once
@@ -92,7 +93,7 @@ class RangedGroups(_InRanges):
         super().__init__(ranges)
         self.ids = None
         if n_groups is None:
-            self.ids = np.unique(np.concatenate([np.empty(0, np.int64), *(block.groups for block in self.totals)]))
+            self.ids = distinct(*(block.groups for block in self.totals))
             n_groups = len(self.ids)
         self.above, self.positives, self.negatives = [], np.zeros(n_groups), np.zeros(n_groups)
         for block in self.totals:

@@ -1,0 +1,60 @@
+"""The quicker routes that the NumPy backend takes for large arrays give what NumPy's plain calls do."""
+
+import math
+
+import numpy as np
+import pytest
+import sklearn.metrics
+
+import gpueval
+from gpueval.backends import HOST
+from gpueval.backends.numpy.sorting import distinct
+from gpueval.checks import BadValue
+
+RANDOM, OPS = np.random.default_rng(0), HOST.ops
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+@pytest.mark.parametrize("shape", [(1100, 9), (1100, 37), (1100, 64), (1100, 127), (200, 256), (5, 70_000)])
+def test_reductions_of_each_row(shape, dtype, order):
+    x = RANDOM.integers(-20, 20, shape).astype(dtype, order=order)  # which ties, and sums exactly
+    assert np.array_equal(OPS.sum(x, axis=-1), x.sum(1))
+    assert np.array_equal(OPS.best("y_pred", x), x.argmax(1))
+    assert np.array_equal(OPS.count_nonzero(x > -20, axis=1), (x > -20).sum(1))
+    if x.dtype.kind == "f":
+        x[1, 3], x[2], x[3, -1] = np.nan, -np.inf, np.inf
+        with pytest.raises(BadValue, match="y_pred contains NaN"):
+            OPS.best("y_pred", x)
+    assert np.array_equal(OPS.max(x, axis=-1), x.max(1), equal_nan=True)
+
+
+@pytest.mark.parametrize("n", [0, 5, 4097, 600_001])
+@pytest.mark.parametrize("size", [1, 4, 64, 65, 5000])
+def test_counts_and_weights_of_few_and_of_many_bins(n, size):
+    index, weight = (RANDOM.random(n) ** 4 * size).astype(np.int64), RANDOM.integers(0, 9, n) / 4
+    for found, expected in [
+        (HOST.bincount(index, size), np.bincount(index, None, size).astype(np.int64)),
+        (HOST.bincount(index, size, weight), np.bincount(index, weight, size).astype(np.float64)),
+    ]:
+        assert found.dtype == expected.dtype and np.array_equal(found, expected)
+
+
+@pytest.mark.parametrize("sizes", [(), (0,), (1, 0), (50, 300_000)])
+def test_distinct_values(sizes):
+    arrays = [RANDOM.integers(-40_000, 40_000, size) * 2**40 for size in sizes]
+    before = [x.tolist() for x in arrays]
+    assert distinct(*arrays).tolist() == sorted({value for x in before for value in x})
+    assert [x.tolist() for x in arrays] == before
+
+
+def test_a_few_groups_are_summarised_block_by_block():
+    n = 600_000
+    by = np.where(np.arange(n) > n - 9, 3, np.sort(RANDOM.integers(0, 3, n)))  # Most blocks lack some groups.
+    y_true, weight = RANDOM.normal(1e6 * by, 1), RANDOM.random(n)
+    y_pred = y_true + RANDOM.normal(0, 0.5, n)
+    report = gpueval.evaluate(y_true, y_pred, task="regression", metrics=["r2"], by=by, sample_weight=weight)
+    for group in range(4):
+        own = by == group
+        expected = sklearn.metrics.r2_score(y_true[own], y_pred[own], sample_weight=weight[own])
+        assert math.isclose(report.groups[group]["r2"], expected, rel_tol=1e-9)
