@@ -272,7 +272,7 @@ class Evaluator:
                 model = Summarised(shown, rows.summaries(), None if ids is None else rows.by_group(ids))
                 names = None if ids is None else tally.groups.keys(ids)
                 contents = contents_of({None: model}, tally.count(), names, self._held.tallies[-1].groups.orders)
-                contents.warnings = warnings
+                contents.warnings, contents.headings = warnings, tally.headings
                 if self._design:
                     add_from_summaries(
                         contents, [key for key in contents.scalars if key in self.metrics], {None: model}, self._design

@@ -54,11 +54,13 @@ def _drawings(contents: Contents) -> Iterator[Callable[[Any], Any]]:
         yield partial(drawing.class_spread, named={name: one.details["classes"]["f1"] for name, one in models})
     for name, one in models:
         if many:
-            yield from _of_many_classes(name, one.details, contents.classes)
+            yield from _of_many_classes(name, one.details, contents.class_names)
         if "class_curves" in details:
             title = "ROC, one against the rest" + ("" if name is None else f":\n{plain(name, 28)}")
             yield partial(
-                drawing.roc, named=dict(zip(contents.classes, one.details["class_curves"], strict=True)), title=title
+                drawing.roc,
+                named=dict(zip(contents.class_names, one.details["class_curves"], strict=True)),
+                title=title,
             )
         if "matrix" in details:
             yield partial(drawing.confusion_matrix, name=name, matrix=one.details["matrix"], classes=contents.classes)

@@ -67,6 +67,7 @@ class Contents:
     models: dict[Any, Findings]  # a lone model's name is None
     positives: float | None = None  # the weight of a binary task's positive rows, where a summary holds it
     warnings: Sequence[str] = ()  # those raised while the report was made
+    headings: list[Any] | None = None  # the names of a frame's columns
     grouping: Grouping | None = None
     level: float | None = None  # of the intervals
     n_resamples: int = 0
@@ -75,6 +76,12 @@ class Contents:
     @property
     def first(self) -> Findings:
         return next(iter(self.models.values()))
+
+    @property
+    def class_names(self) -> list[Any]:
+        """What pages call the classes. Label columns that have only numbers go by their headings."""
+        is_numbered = self.task.kind == "multilabel" and self.classes == list(range(len(self.classes)))
+        return self.headings if self.headings and is_numbered else self.classes
 
     @property
     def keys(self) -> list[str]:

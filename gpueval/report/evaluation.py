@@ -152,7 +152,7 @@ def evaluate(
             )
         names = None if by is None else first.keys["by"].classes
         contents = contents_of(summarised, first.size, names, category_orders(by))
-        contents.warnings = warnings
+        contents.warnings, contents.headings = warnings, first_of(models).headings
         if metrics is None:
             add_residuals(contents, lambda name: InMemory(models[name]))
         if design:

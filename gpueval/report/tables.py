@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -191,14 +191,14 @@ def arrays(contents: Contents) -> list[Table]:
         if key not in contents.scalars and not (is_matrix and "matrix" in contents.first.details):  # `details` has it
             columns = [np.ravel(one.values[key]) for one in contents.models.values()]
             show, size = number if columns[0].dtype.kind == "f" else mass, len(columns[0])
-            names = element_names(contents, key, MOST_SHOWN)
+            names = element_names(replace(contents, classes=contents.class_names), key, MOST_SHOWN)
             rows = [[plain(name), *(show(column[i]) for column in columns)] for i, name in enumerate(names)]
             tables.append(Table(plain(key), header, rows, f"The first {MOST_SHOWN} of {size:,}." * (size > MOST_SHOWN)))
     return tables
 
 
 def _by_class(contents: Contents, name: Any) -> Table:
-    classes, columns = contents.classes, contents.models[name].details["classes"]
+    classes, columns = contents.class_names, contents.models[name].details["classes"]
     *ratios, support = columns.values()
     title, shown, note = "By class", list(range(len(classes))), ""
     if len(classes) > MOST_SHOWN:

@@ -11,6 +11,7 @@ from gpueval.stats.counts import Drawn
 from gpueval.stats.ends import Bounds, Ends, outer, reach
 from gpueval.stats.estimate import Sample
 from gpueval.stats.linear import Tables, table_of
+from gpueval.summaries.confusion import ConfusionRecipe
 
 _MOST_SHARED = 1 << 21  # drawn cells that are kept for a sample's other metrics
 _MANY_CLASSES, _MANY_ROWS, _DRAWS_IF_NORMAL = 64, 500, 100
@@ -23,7 +24,7 @@ class _Table:
     def __init__(self, sample: Sample, tables: Tables, design_effect: float) -> None:
         recipe, self.mass = tables.recipes["confusion"], tables.tables["confusion"]
         self.tables, self.is_multilabel = tables, sample.task.kind == "multilabel"
-        self.is_tallies = not (self.is_multilabel or recipe.matrix)  # type: ignore[union-attr]
+        self.is_tallies = isinstance(recipe, ConfusionRecipe) and recipe.is_tallies
         self.variance = table_of(sample.squared, "confusion", recipe)
         self.weight = design_effect * np.where(self.mass > 0, self.variance / self.mass, sample.mass / sample.size)
         self.rows = self.mass / self.weight

@@ -85,6 +85,8 @@ class Tables:
             # A whole row is taken away, as by the jackknife. A derivative understates the variance of small classes.
             row = sample.mass / sample.rows.size if sample.sampling and sample.rows else 1.0
             steps = np.where(table > 0, -np.minimum(table, row), row * (table.size <= _MOST_FOR_MATRIX**2))
+            if isinstance(recipe, ConfusionRecipe) and recipe.is_tallies:
+                steps[2] = 0  # No formula reads the second tally of the right rows.
             return (self._moved(name, steps) - self.values(name, table[..., None])[0]) / steps
         steps = _STEP * np.abs(table)
         steps[1] = 0  # the number of rows

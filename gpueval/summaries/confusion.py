@@ -112,6 +112,10 @@ class ConfusionRecipe(CountRecipe):
         require_room(k * k, f"A confusion matrix of {k:,} classes")
         return (k, k)
 
+    @property
+    def is_tallies(self) -> bool:
+        return not self.matrix and self.task.kind != "multilabel"
+
     def pairs(self, xp: Any, reading: Reading) -> Pairs:
         (label, decision), k = reading.label_and_decision(self.size), self.task.width
         weight = reading.weight_for(label)

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from gpueval import evaluate
+from gpueval import Evaluator, evaluate
 from tests.metrics.examples import data
 
 Y, SCORE, _, _, BY = data("binary", n=200)
@@ -137,3 +137,18 @@ def test_saving_needs_matplotlib_and_an_html_name(report, tmp_path, monkeypatch)
         report.save(tmp_path / "report.html")
     assert not list(tmp_path.iterdir())
     assert "table" in Page(report._repr_html_()).tags
+
+
+@pytest.mark.parametrize("route", ["evaluate", "Evaluator"])
+def test_a_multilabel_frames_columns_are_shown_by_their_names(route):
+    pd = pytest.importorskip("pandas")
+    y_true = pd.DataFrame({"spam": [1, 1, 0, 0], "rude": [1, 0, 1, 0]})
+    y_pred, names = y_true.assign(rude=[1, 1, 0, 0])[["rude", "spam"]], ["f1_macro", "recall_per_class"]
+    if route == "evaluate":
+        report = evaluate(y_true, y_pred, task="multilabel", metrics=names)
+    else:
+        evaluator = Evaluator(names, task="multilabel", num_classes=2)
+        evaluator.update(y_true, y_pred)
+        report = evaluator.report()
+    rows = [line.split() for line in repr(report).splitlines() if line.split()[:1] in (["spam"], ["rude"])]
+    assert [(name, float(first)) for name, first, *_ in rows] == [("spam", 1), ("rude", 0.5)] * 2

@@ -86,7 +86,7 @@ class NumpyOps(Ops):
             return
         if kind == "f":
             if check is FINITE:
-                passed = np.count_nonzero(np.isfinite(x)) == x.size
+                passed = 0 not in np.isfinite(x).tobytes() if x.size <= _SMALL else np.isfinite(x).all()
             elif check is BINARY:
                 passed = np.count_nonzero(x == 0) + np.count_nonzero(x == 1) == x.size
             else:

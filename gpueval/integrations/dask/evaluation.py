@@ -18,7 +18,7 @@ from gpueval.report.findings import Summarised, with_confusions
 from gpueval.report.report import Report, contents_of
 from gpueval.report.uncertainty import add_from_summaries
 from gpueval.specs.metric_set import Metrics, MetricSet
-from gpueval.specs.models import Arguments, named_models, read_models
+from gpueval.specs.models import Arguments, first_of, named_models, read_models
 from gpueval.specs.naming import MetricsLike
 from gpueval.stats.streamed import lacking_rows, plan_intervals, streamed_design
 from gpueval.typing import ArrayLike, GroupsLike, Label, Models, TaskKind, Threshold
@@ -121,7 +121,7 @@ def evaluate(
             made = OnePass(partitions, found, named[name][0], labels, own.plan, bins)
             summarised[name] = Summarised(own, made.summaries(), None if by is None else made.by_group("by"))
         contents = contents_of(summarised, found.rows, found.values.get("by"), category_orders(by))
-        contents.warnings = warnings
+        contents.warnings, contents.headings = warnings, first_of(models).headings
         if metrics is None:
             add_residuals(
                 contents, lambda name: PassPerRequest(partitions, found, named[name][0], summarised[name].metrics.plan)

@@ -45,10 +45,9 @@ class _Setup:
         self.stores: dict[str, Store] = {}
         for key, stream in blank._local().rows.streams.items():
             if (store := store_for(stream)) is None:
-                raise ValueError(
-                    f"A MetricState has a fixed size, so for {self.readers_of(key)[0]} the evaluator needs "
-                    "capacity= or bins=."
-                )
+                name = self.readers_of(key)[0]
+                needs = "capacity= or bins=" if self.metrics.metrics[name].spec.error_bound else "capacity="
+                raise ValueError(f"A MetricState has a fixed size, so for {name} the evaluator needs {needs}.")
             self.stores[key] = store
         config = json.dumps([blank._config(), self.metrics.task.width, blank.capacity], sort_keys=True)
         self.checksum = zlib.crc32(config.encode())
