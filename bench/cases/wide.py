@@ -50,6 +50,7 @@ LABEL_KINDS = {
 SCORES = {
     "0.1% positives": lambda y, p: (*data.binary(len(y), rate=0.001), None),
     "all scores tied": lambda y, p: (y, np.full_like(p, 0.5), None),
+    "most scores zero": lambda y, p: (y, p * (p > 0.7), None),
     "100 distinct scores": lambda y, p: (y, p.round(2), None),
     "sorted scores": lambda y, p: (y[p.argsort()], np.sort(p), None),
     "float16": lambda y, p: (y, p.astype(np.float16), None),

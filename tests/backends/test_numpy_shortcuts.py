@@ -58,3 +58,11 @@ def test_a_few_groups_are_summarised_block_by_block():
         own = by == group
         expected = sklearn.metrics.r2_score(y_true[own], y_pred[own], sample_weight=weight[own])
         assert math.isclose(report.groups[group]["r2"], expected, rel_tol=1e-9)
+
+
+@pytest.mark.parametrize("threads", [2, 3, 8])
+@pytest.mark.parametrize("tied", [0, 0.05, 0.5, 1])
+def test_threads_sort_keys_with_and_without_long_ties(threads, tied, monkeypatch):
+    monkeypatch.setattr("gpueval.backends.numpy.threads._limit", threads)
+    keys = np.where(RANDOM.random(300_000) < tied, 7, RANDOM.integers(0, 2**32, 300_000)).astype(np.uint32)
+    assert np.array_equal(HOST.sort(keys.copy()), np.sort(keys))

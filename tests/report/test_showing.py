@@ -151,4 +151,5 @@ def test_a_multilabel_frames_columns_are_shown_by_their_names(route):
         evaluator.update(y_true, y_pred)
         report = evaluator.report()
     rows = [line.split() for line in repr(report).splitlines() if line.split()[:1] in (["spam"], ["rude"])]
-    assert [(name, float(first)) for name, first, *_ in rows] == [("spam", 1), ("rude", 0.5)] * 2
+    assert [(name, float(first)) for name, first, *_ in rows] == [("spam", 1), ("rude", 0.5)]
+    assert "recall_per_class[rude]" in repr(report) and "recall_per_class[rude]" in report._repr_html_()

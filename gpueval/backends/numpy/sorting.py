@@ -6,21 +6,27 @@ from gpueval.backends.numpy.threads import each, get_num_threads
 
 _LEAST_TO_SHARE = 1 << 18
 _LEAST_TO_PACK = 1 << 11
+_SAMPLE, _LONG_TIE = 512, 16  # A tie is long if it has more than one in so many of the keys.
 _SIGN = np.uint64(1 << 63)
 
 
-def sort_in_place(keys: np.ndarray) -> None:
-    def halve(piece: np.ndarray) -> list[np.ndarray]:
-        middle = len(piece) // 2
-        piece.partition(middle)
-        return [piece[:middle], piece[middle:]]
+def _halves(keys: np.ndarray) -> list[np.ndarray]:
+    """The lower and the upper half; or all the keys, if a long tie would make `partition` slower than a whole sort."""
+    sample = np.sort(keys[:: len(keys) // _SAMPLE + 1])
+    run = len(sample) // _LONG_TIE + 1
+    if (sample[run:] == sample[:-run]).any():
+        return [keys]
+    keys.partition(middle := len(keys) // 2)
+    return [keys[:middle], keys[middle:]]
 
+
+def sort_in_place(keys: np.ndarray) -> None:
     if len(keys) < _LEAST_TO_SHARE:
         keys.sort()
         return
     pieces = [keys]
-    while len(pieces) < get_num_threads():
-        pieces = [half for halves in each(halve, pieces, least=2) for half in halves]
+    for _ in range((get_num_threads() - 1).bit_length()):
+        pieces = [half for halves in each(_halves, pieces, least=2) for half in halves]
     each(np.ndarray.sort, pieces, least=2)
 
 
