@@ -66,3 +66,12 @@ def test_threads_sort_keys_with_and_without_long_ties(threads, tied, monkeypatch
     monkeypatch.setattr("gpueval.backends.numpy.threads._limit", threads)
     keys = np.where(RANDOM.random(300_000) < tied, 7, RANDOM.integers(0, 2**32, 300_000)).astype(np.uint32)
     assert np.array_equal(HOST.sort(keys.copy()), np.sort(keys))
+
+
+@pytest.mark.parametrize("n", [3000, 300_000])
+@pytest.mark.parametrize("dtype", [np.float64, np.int64, np.uint64])
+@pytest.mark.parametrize(("clusters", "width"), [(1, 1), (3, 50), (3, 2**20), (100_000, 1), (100_000, 9)])
+def test_values_that_differ_in_their_last_bits_alone_are_put_in_a_stable_order(n, dtype, clusters, width):
+    bits = RANDOM.choice(RANDOM.integers(0, 2**62, clusters), n) + RANDOM.integers(0, width, n)
+    bits[::2] |= np.int64(-(2**63))
+    assert np.array_equal(HOST.argsort(bits.view(dtype)), bits.view(dtype).argsort(kind="stable"))

@@ -123,7 +123,7 @@ class NumpyBackend(Backend):
 
     def argsort(self, keys: np.ndarray) -> np.ndarray:
         if sorting.worth_packing(keys):
-            return sorting.argsort(keys, self.spans(len(keys)), self.extent(keys))
+            return sorting.argsort(self, keys)
         return keys.argsort(kind="stable")
 
     def take(self, x: np.ndarray, index: np.ndarray) -> np.ndarray:

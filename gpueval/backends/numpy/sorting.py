@@ -1,8 +1,13 @@
 """Sorting on threads. NumPy's SIMD `sort` is ten times quicker than its `argsort`, so rows ride under their keys."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from gpueval.backends.numpy.threads import each, get_num_threads
+
+if TYPE_CHECKING:
+    from gpueval.backends.numpy.backend import NumpyBackend
 
 _LEAST_TO_SHARE = 1 << 18
 _LEAST_TO_PACK = 1 << 11
@@ -48,9 +53,10 @@ def _unsigned(x: np.ndarray) -> np.ndarray:
     return x.copy() if x.dtype == np.uint64 else x.astype(np.int64, copy=False).view(np.uint64) ^ _SIGN
 
 
-def argsort(x: np.ndarray, spans: list[slice], extent: tuple[float, float]) -> np.ndarray:
-    n = len(x)
-    low, high = _unsigned(np.array(extent, x.dtype))
+def argsort(backend: "NumpyBackend", x: np.ndarray) -> np.ndarray:
+    """A stable order. Low bits of the values may be dropped to make room for the rows, and then settle any doubts."""
+    n, spans = len(x), backend.spans(len(x))
+    low, high = _unsigned(np.array(backend.extent(x), x.dtype))
     row_bits = (n - 1).bit_length()
     dropped = max(int(high - low).bit_length() + row_bits - 64, 0)
     packed = np.empty(n, np.uint64)
@@ -63,27 +69,25 @@ def argsort(x: np.ndarray, spans: list[slice], extent: tuple[float, float]) -> n
         key <<= row_bits
         np.bitwise_or(key, np.arange(span.start, span.stop, dtype=np.uint64), out=packed[span])
 
-    def find_doubts(span: slice) -> np.ndarray:
-        """Places whose successor has the same shortened key."""
+    def find_doubts(span: slice) -> None:
         window = packed[span.start : span.stop + 1]
-        return np.flatnonzero((window[1:] ^ window[:-1]) < (1 << row_bits)) + span.start
+        np.less(window[1:] ^ window[:-1], 1 << row_bits, out=like_previous[span.start + 1 : span.start + len(window)])
 
     def unpack(span: slice) -> None:
         packed[span] &= (1 << row_bits) - 1
 
     each(pack, spans)
     sort_in_place(packed)
-    doubts = np.concatenate(each(find_doubts, spans)) if dropped else np.empty(0, np.int64)
+    like_previous = np.zeros(n + 1 if dropped else 0, bool)  # Is a place's shortened key that of the one before?
+    each(find_doubts, spans if dropped else ())
     each(unpack, spans)
-    order = packed.view(np.int64)
-    if len(doubts):
-        in_doubt = np.zeros(n, bool)
-        in_doubt[doubts] = in_doubt[doubts + 1] = True
-        places = np.flatnonzero(in_doubt)
-        rows = order[places]
-        values = x[rows]
-        if (values[1:] < values[:-1]).any():
-            order[places] = rows[np.argsort(values, kind="stable")]
+    order, places = packed.view(np.int64), backend.nonzero(like_previous[:-1] | like_previous[1:])
+    rows = backend.take(order, places)
+    values = backend.take(x, rows)
+    if (values[1:] < values[:-1]).any():
+        run = (~like_previous.take(places)).cumsum(dtype=np.uint64)
+        rest = (_unsigned(values) - low) & np.uint64((1 << dropped) - 1)
+        order[places] = backend.take(rows, backend.argsort((run << np.uint64(dropped)) | rest))
     return order
 
 
