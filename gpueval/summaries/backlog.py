@@ -6,7 +6,7 @@ given, a batch that passes them cannot fail later, and a copy of it can wait.
 """
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -67,8 +67,9 @@ class Backlog:
 
     def __init__(self, streams: Iterable[TableStream | ScoreStream]) -> None:
         self.streams = list(streams)
-        self.checks: dict[Hashable, Checks | None] = {}
-        self.layout: Hashable = None  # that of the waiting batches
+        self.checks: dict[Hashable, Checks | None] = {}  # by layout
+        self.layout: tuple[Any, ...] = ()  # that of the waiting batches
+        self.own_checks: Checks = []
         self.clear()
 
     def clear(self) -> None:
@@ -87,15 +88,12 @@ class Backlog:
             return False
         layout = y_true.dtype, y_pred.dtype, y_true.shape[1:], y_pred.shape[1:], hard
         if layout != self.layout:
-            if self.batches:
-                return False
             if layout not in self.checks:
                 self.checks[layout] = _checks_of([stream.program(hard) for stream in self.streams], rows)
-            if (checks := self.checks[layout]) is None:
+            if self.batches or self.checks[layout] is None:
                 return False
-            self._checks, self._like, self._hard = checks, (y_true[:0].copy(), y_pred[:0].copy()), hard
-            self.layout = layout
-        for argument, check, field in self._checks:
+            self.layout, self.own_checks = layout, self.checks[layout] or []
+        for argument, check, field in self.own_checks:
             HOST.ops.require(argument, check, rows[field])
         self.size += y_pred.size
         self.batches.append((y_true.tobytes(), y_pred.tobytes()))
@@ -103,8 +101,9 @@ class Backlog:
 
     def joined(self) -> tuple[Rows, bool]:
         """The waiting batches as one, and whether its predictions are labels."""
-        y_true, y_pred = (
-            np.frombuffer(b"".join(parts), like.dtype).reshape(-1, *like.shape[1:])
-            for parts, like in zip(zip(*self.batches, strict=True), self._like, strict=True)
-        )
-        return Rows(y_true, y_pred), self._hard
+        true_dtype, predicted_dtype, true_tail, predicted_tail, hard = self.layout
+        y_true, y_pred = map(b"".join, zip(*self.batches, strict=True))
+        return Rows(
+            np.frombuffer(y_true, true_dtype).reshape(-1, *true_tail),
+            np.frombuffer(y_pred, predicted_dtype).reshape(-1, *predicted_tail),
+        ), hard

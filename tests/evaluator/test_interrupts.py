@@ -17,6 +17,7 @@ PACKAGE = Path(gpueval.__file__).parent
 # The code that holds a stream's state. An interrupt in anything that it calls arrives at one of its lines.
 STATEFUL = tuple(str(PACKAGE / name) for name in ("evaluator/tally", "evaluator/window", "evaluator/evaluator"))
 STATEFUL += tuple(str(x) for pattern in ("summaries/*_stream.py", "**/accumulat*.py") for x in PACKAGE.glob(pattern))
+STATEFUL += (str(PACKAGE / "summaries/backlog"),)
 
 
 def stream(**options):
@@ -134,3 +135,23 @@ def test_compute_with_reset_loses_no_row_of_another_thread():
 
     with ThreadPoolExecutor(4) as pool:
         assert sum(pool.map(work, range(300))) == 600
+
+
+@pytest.mark.parametrize("reads", [False, True])
+def test_an_interrupt_neither_loses_nor_repeats_the_batches_that_wait(reads):
+    def fed(batches):
+        evaluator = Evaluator(["accuracy", "roc_auc"], task="binary")
+        for step in range(batches):
+            evaluator.update([0, 1, step % 2], [0.2, 0.7, 0.1 * step])
+        return evaluator
+
+    allowed, sound = [outcome(fed(3))] + [outcome(fed(4))] * (not reads), 0
+    for place in itertools.count():
+        evaluator = fed(3)
+        update = partial(evaluator.update, [0, 1, 1], [0.2, 0.7, 0.1 * 3])
+        if not interrupted(evaluator.state_dict if reads else update, place):
+            break
+        with suppress(RuntimeError):  # which says that a change was cut short
+            assert outcome(evaluator) in allowed
+            sound += 1
+    assert sound > place / 2 > 10
