@@ -75,3 +75,13 @@ def test_values_that_differ_in_their_last_bits_alone_are_put_in_a_stable_order(n
     bits = RANDOM.choice(RANDOM.integers(0, 2**62, clusters), n) + RANDOM.integers(0, width, n)
     bits[::2] |= np.int64(-(2**63))
     assert np.array_equal(HOST.argsort(bits.view(dtype)), bits.view(dtype).argsort(kind="stable"))
+
+
+@pytest.mark.parametrize("n", [2**17 - 1, 2**17, 2**18 - 2])
+@pytest.mark.parametrize("rate", [0.5, 0.99])
+def test_the_pairs_of_a_full_block_do_not_overflow(n, rate):
+    score, y_true = np.arange(n, dtype=np.float32), np.arange(n) >= (1 - rate) * n
+    assert gpueval.metrics.roc_auc_score(y_true, score) == 1 and gpueval.metrics.roc_auc_score(~y_true, score) == 0
+    y_true = RANDOM.random(n) < rate
+    wins = int((~y_true).cumsum()[y_true].sum())
+    assert gpueval.metrics.roc_auc_score(y_true, score) == wins / (int(y_true.sum()) * int((~y_true).sum()))

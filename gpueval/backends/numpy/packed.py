@@ -18,7 +18,7 @@ from gpueval.backends.rows import Rows
 if TYPE_CHECKING:
     from gpueval.backends.numpy.backend import NumpyBackend
 
-_MOST_IN_BLOCK = 1 << 16  # so that a block's sum of places fits in 32 bits
+_MOST_IN_BLOCK = (1 << 17) - 1  # so that a block has fewer than 2**32 (positive, negative) pairs
 _FEW = 1 << 11  # keys, below which the cost of a NumPy call outweighs that of its loop
 _SHORT_TIE = 12  # keys. Up to here, a comparison for each distance costs less than finding where the ties are.
 _TILE = (256, 8)  # small enough that BLAS starts no threads for its product
@@ -227,7 +227,7 @@ def _twice_wins(keys: np.ndarray, positives: int) -> int:
     one = _ONE[keys.itemsize]
     labels, places = keys & one, _places(keys.dtype)[:n]
     total = labels.dot(places) if n < _FEW else np.add.reduce(np.multiply(labels, places, out=labels), dtype=keys.dtype)
-    wins = int(total) - positives * (positives - 1) // 2
+    wins = (int(total) - positives * (positives - 1) // 2) % 2**32  # The sum of the places may have wrapped round.
     return 2 * wins - _tied_pairs(keys, keys ^ one)
 
 
