@@ -16,6 +16,6 @@ class Case(NamedTuple):
     build: Callable[[], Contenders]
     goal: float | None = None  # the least acceptable ratio of the fastest peer's time to ours
     goal_seconds: float | None = None  # the most time that we may take
-    suite: str = "goals"  # "goals", "functions", "wide", "features", "scale" or "gpu"
+    suite: str = "goals"  # "goals", "functions", "wide", "small", "features", "scale" or "gpu"
     wait: Callable[[], Any] | None = None  # called before the clock is read, to let a device finish
     agree: bool = False  # must the results' numbers match ours, in order? The run fails if they do not.

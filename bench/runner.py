@@ -94,7 +94,9 @@ def run(cases: list[Case], budget: float = BUDGET) -> list[dict]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the cases whose name has all of these")
-    parser.add_argument("--suite", default="goals", choices=["goals", "functions", "wide", "features", "scale", "gpu"])
+    parser.add_argument(
+        "--suite", default="goals", choices=["goals", "functions", "wide", "small", "features", "scale", "gpu"]
+    )
     parser.add_argument("--seconds", type=float, default=BUDGET, help="how long to repeat each contender for")
     parser.add_argument("--json", type=Path, help="also write the results here")
     options = parser.parse_args()

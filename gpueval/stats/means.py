@@ -16,7 +16,7 @@ from gpueval.once import once
 from gpueval.stats.ends import Ends, bounded_mean, on_open_scale, outer, reach
 from gpueval.stats.estimate import Estimate
 from gpueval.stats.linear import Tables, table_of
-from gpueval.stats.spread import Spread, has_heavy_tails, of_powers
+from gpueval.stats.spread import LEAST_ROWS, Spread, has_heavy_tails, of_powers
 from gpueval.summaries.in_memory import InMemory
 from gpueval.summaries.moments import MomentsRecipe, Term
 from gpueval.summaries.plan import Plan
@@ -105,6 +105,8 @@ class Means(OfTables):
         if low == 0 and high < math.inf:  # a score interval allows for skewness itself
             t, rows = reach(self.level, units - 1), self.sample.size / self.design_effect
             return bounded_mean(self.value, std_error, t, rows, self.level, self.bounds), std_error
+        if self.metric.spec.reads == "values" and high - low == math.inf and self.sample.size < LEAST_ROWS:
+            self.caveat = self.caveat or "too few rows"  # to show whether the tails are heavy
         by_scale = on_open_scale(self.value, reach(self.level, df) * std_error, self.bounds)
         return outer(by_scale, (self.value + self._rarest_surprise(),) * 2), std_error
 

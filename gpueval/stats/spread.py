@@ -15,6 +15,7 @@ from gpueval.backends.portable.ops import Ops
 from gpueval.inputs.predictions import Predictions
 
 _ROUNDING = 1e-13  # a central moment this far below the raw one is what rounding leaves of none
+LEAST_ROWS = 28  # for a t interval of a mean, even where the rows show no skewness
 
 
 class Spread(NamedTuple):
@@ -48,7 +49,11 @@ def has_heavy_tails(rows: float, mean: np.ndarray, second: np.ndarray, third: np
     2000). And the losses vary more than squared normal errors do: as a kurtosis, by three standard errors.
     """
     skewness = (third - 3 * mean * second + 2 * mean**3) / (second - mean**2) ** 1.5
-    return (rows < 28 + 25 * skewness**2) & (second > (3 + 3 * math.sqrt(24 / rows)) * mean**2) & (skewness * mean > 0)
+    return (
+        (rows < LEAST_ROWS + 25 * skewness**2)
+        & (second > (3 + 3 * math.sqrt(24 / rows)) * mean**2)
+        & (skewness * mean > 0)
+    )
 
 
 def _powers(xp: Ops, rows: Rows) -> tuple[list[Array], Array]:

@@ -176,6 +176,13 @@ def test_where_no_method_works_the_result_and_the_report_say_so():
     assert report.to_pandas().method[0] == "delta, unreliable: heavy tails"
 
 
+def test_too_few_errors_to_show_their_tails_are_marked():
+    errors = np.linspace(-1, 1, 28)
+    assert confidence_interval("rmse", errors, 0 * errors).reliable
+    with pytest.warns(UserWarning, match="rmse is unreliable.*too few rows"):
+        assert not confidence_interval("rmse", errors[1:], 0 * errors[1:]).reliable
+
+
 @pytest.mark.parametrize("multilabel", [False, True])
 def test_an_average_that_rests_on_classes_of_one_row_says_so(multilabel):
     y_true = np.concatenate([np.arange(1000) % 20, np.arange(20, 40)])
