@@ -4,7 +4,6 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from gpueval.backends.numpy.ops import greatest, least
 from gpueval.checks import warn
 from gpueval.inputs.task import REGRESSION
 from gpueval.metrics.averaging import over_outputs
@@ -36,7 +35,7 @@ def explained(loss: Moment, null: np.ndarray, force_finite: bool = True, least_r
 
 
 def require_squares_to_fit(name: str, spread: Moment) -> None:
-    if spread.value.size and least(spread.value) >= 1e-280 and greatest(spread.value) < np.inf:
+    if np.count_nonzero((spread.value >= 1e-280) & (spread.value < np.inf)) == spread.value.size:
         return
     size = abs(spread.pivot) + abs(spread.offset)
     vanished = (spread.value < 1e-280) & (size > 0) & (size < 1e-140)

@@ -83,8 +83,8 @@ class Cells(Drawn):
     seen could not be drawn, so each resample also gets, on average, one right and one wrong row of the classes at hand.
 
     A class of one or two rows is all right or all wrong in most resamples, which hides its bias and its variance. So
-    where there are small classes, the interval also holds that of a smoothed table.
-    No method is known to hold where much of the metric rests on classes of a single row.
+    where there are small classes, the interval also holds that of a smoothed table. Even that may not hold where much
+    of the metric rests on classes of a single row, so such a result is marked.
     """
 
     method = "bias-corrected bootstrap"
@@ -155,7 +155,9 @@ class Cells(Drawn):
         rows = self.sample.effective(lambda summaries: summaries.confusion().actual) / self._effect
         if np.ndim(self.value) or self.tables.plan.asks_for_matrix or not (confusion.occurs & (rows < _FEW_ROWS)).any():
             return None
-        table = _Table(self.sample, Tables(self.sample, self.key, tallies=True), self._effect)
+        table = self._table
+        if not (table.is_tallies or table.is_multilabel):
+            table = _Table(self.sample, Tables(self.sample, self.key, tallies=True), self._effect)
         right, wrong = table.values(table.rescaled(table.right_and_wrong(confusion.occurs & (rows < 1.5))))
         if abs(right - wrong) > _SPARSE_SHARE * (self.bounds[1] - self.bounds[0]):
             self.caveat = "many classes have one row or none"

@@ -52,9 +52,9 @@ class Confusion:
     def counts(self) -> Counts:
         matrix = self.matrix
         tp = matrix.diagonal(axis1=-2, axis2=-1)
-        if matrix.shape[-1] == 2:
+        if matrix.shape[-1] == 2:  # each class's misses are the other's false alarms, so nothing is summed
             fn = matrix[..., ::-1].diagonal(axis1=-2, axis2=-1)
-            return Counts(tp, fn[..., ::-1], fn, tp[..., ::-1])
+            return one_against_rest(tp, fn[..., ::-1], fn, self.integer_mass)
         if self.integer_mass:
             return one_against_rest(tp, matrix.sum(axis=-2) - tp, matrix.sum(axis=-1) - tp, True)
         errors = matrix * ~np.eye(matrix.shape[-1], dtype=bool)  # subtracting a large weight would lose a small one

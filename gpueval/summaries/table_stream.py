@@ -158,6 +158,11 @@ class TableStream:
             tables.append(table if isinstance(self.recipe, MomentsRecipe) else table[:-1].reshape(self.recipe.shape))
         return tables, rows
 
+    def _merged(self) -> tuple[np.ndarray, int]:
+        """As `_ungrouped`, with the tables as one."""
+        tables, rows = self._ungrouped()
+        return self.recipe.merge(tables or [self.recipe.empty()]), rows
+
     def count(self) -> int:
         rows = self._ungrouped()[1]
         for log in self.logs.values():
@@ -174,8 +179,8 @@ class TableStream:
     def export(self) -> State:
         grouped = self.recipe.no_groups() if self.as_one_group else self.by_group()
         state = {name: array.copy() for name, array in grouped._asdict().items()}
-        tables, rows = ([self.table()], self.count()) if self.as_one_group else self._ungrouped()
-        return state | {"rows": np.array(rows), "table": np.array(self.recipe.merge(tables or [self.recipe.empty()]))}
+        table, rows = (self.table(), self.count()) if self.as_one_group else self._merged()
+        return state | {"rows": np.array(rows), "table": np.array(table)}
 
     def _grouped_in(self, state: State) -> Any:
         return self.grouped._make(state[name] for name in self.grouped._fields)
@@ -197,8 +202,8 @@ class TableStream:
 
     @once
     def finished(self) -> tuple[np.ndarray, int]:
-        """The table and the count of a stream that will get no more batches. A device is read only the first time."""
-        return self.table(), self.count()
+        """The table and the count of an ungrouped stream that will get no more batches. A device is read just once."""
+        return self._merged()
 
     def absorb_finished(self, others: list["TableStream"]) -> None:
         tables, rows = zip(*(other.finished for other in others), strict=True)

@@ -13,7 +13,7 @@ from gpueval.backends.rows import Commit, Program, Rows
 
 _MOST_CELLS_PER_THREAD = 1 << 21
 _MANY = 1 << 12  # values, from which it pays to choose a way of counting them
-_LANES, _MOST_IN_LANES = 4, 1 << 18
+_LANES, _MOST_IN_LANES = 4, 1 << 18  # the sums that `weigh` keeps for each cell; and the rows, which are a block's
 _FEW_BYTES = 8  # Comparing so many bytes for each value takes less time than scattering it.
 
 

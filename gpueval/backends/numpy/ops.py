@@ -13,10 +13,10 @@ _UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 _LIMITS = {"?": (0, 1)} | {code: (np.iinfo(code).min, np.iinfo(code).max) for code in np.typecodes["AllInteger"]}
 _FEW_COLUMNS = 32  # NumPy pays for each row of a short last axis, so such blocks are stored column by column.
 _MANY_ROWS = 1024  # From here on, transposing a block costs less than that.
-_LONG_ROW = 1 << 12
+_LONG_ROW = 1 << 12  # values, from which a call for each row counts sooner than one sum in 16 bits
 _SIMD_ROW = 256  # bytes, from which `argmax` of a row uses SIMD
 _DOT = 128  # Dot products are this short because BLAS starts threads for a long one, and NumPy frees the GIL for many.
-_SMALL = 1 << 13  # Up to this many values `argmin` is quicker than `min`, which has more to set up.
+_SMALL = 1 << 13  # values, up to which setting a call up outweighs its loop: `argmin`, say, is quicker than `min`
 _ONES = np.ones(8, np.float32)  # a float32 sum of this many terms is right to 4e-7 in any order
 _LEAST_PLAIN_SUM = 1e-20  # above this, the exponentials that underflow in float32 are too small to matter
 
@@ -68,9 +68,10 @@ class NumpyOps(Ops):
         return x.clip(min, max) if type(x) is np.ndarray else np.clip(x, min, max)
 
     def count_nonzero(self, x: np.ndarray, axis: int | None = None, **options: bool) -> Any:
+        """Given an axis, NumPy's own widens every value to 64 bits."""
         if axis not in (1, -1) or x.ndim != 2 or x.dtype != bool or options:
             return np.count_nonzero(x, axis, **options)
-        if x.shape[1] >= _LONG_ROW:  # Given an axis, NumPy widens every value to 64 bits.
+        if x.shape[1] >= _LONG_ROW:
             return np.array([np.count_nonzero(row) for row in x], np.int64)
         return np.add.reduce(x, 1, np.uint16).astype(np.int64)
 

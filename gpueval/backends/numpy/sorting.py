@@ -78,8 +78,11 @@ def argsort(backend: "NumpyBackend", x: np.ndarray) -> np.ndarray:
 
     each(pack, spans)
     sort_in_place(packed)
-    like_previous = np.zeros(n + 1 if dropped else 0, bool)  # Is a place's shortened key that of the one before?
-    each(find_doubts, spans if dropped else ())
+    if not dropped:
+        each(unpack, spans)
+        return packed.view(np.int64)
+    like_previous = np.zeros(n + 1, bool)  # Is a place's shortened key that of the one before?
+    each(find_doubts, spans)
     each(unpack, spans)
     order, places = packed.view(np.int64), backend.nonzero(like_previous[:-1] | like_previous[1:])
     rows = backend.take(order, places)
